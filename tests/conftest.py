@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "ttz", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("ttz")
+
+
+@pytest.fixture(scope="session")
+def uai_dir():
+    """The folder of UAI 2014 models."""
+    if not os.environ.get("TTZ_UAI_DIR"):
+        pytest.skip("set TTZ_UAI_DIR to a folder with the UAI 2014 models")
+    return Path(os.environ["TTZ_UAI_DIR"])

@@ -1,0 +1,127 @@
+"""The form of a model that methods work on: log tables, with the evidence applied."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ttz.floats import FUNCTION_ERROR, SLACK, UNIT
+from ttz.models.mrf import MRF, FactorGroup
+from ttz.result import Estimate
+
+Factor = tuple[tuple[int, ...], np.ndarray]
+
+
+@dataclass(frozen=True)
+class FactorGraph:
+    """Log tables over variables, where ``-inf`` is a zero weight.
+
+    The model's ln Z is within ``error`` of ``constant`` plus the ln Z of these tables. Variables keep the model's
+    numbers. An observed one has one state, and no scope holds a variable with one state. A variable may be in no
+    scope, and scopes may repeat and come in any order.
+
+    ``plans`` is for what depends on scopes and shapes alone. Graphs made by :meth:`with_tables` share it.
+    """
+
+    cardinalities: np.ndarray
+    groups: tuple[FactorGroup, ...]
+    constant: float = 0.0
+    error: float = 0.0
+    plans: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    @classmethod
+    def from_model(cls, model: MRF) -> "FactorGraph":
+        """Apply the evidence and take logs. Each group's ``index`` holds the model's factor numbers."""
+        fixed = np.where(model.cardinalities == 1, 0, -1)
+        fixed[list(model.evidence)] = list(model.evidence.values())
+        by_shape: dict[tuple[int, ...], list[FactorGroup]] = {}
+        for group in model.groups:
+            for part in _condition(group, fixed):
+                by_shape.setdefault(part.tables.shape[1:], []).append(part)
+        groups, error, constant = [], model.log_error, 0.0
+        for shape, parts in by_shape.items():
+            group = parts[0] if len(parts) == 1 else _join(parts)
+            if not model.log:
+                with np.errstate(divide="ignore"):
+                    group = replace(group, tables=np.log(group.tables))
+                error += FUNCTION_ERROR * float(largest_magnitudes(group.tables).sum())
+            if shape:
+                groups.append(group)
+            else:
+                constant = math.fsum(group.tables)
+                error += UNIT * abs(constant) if math.isfinite(constant) else 0.0
+        return cls(np.where(fixed < 0, model.cardinalities, 1), tuple(groups), constant, SLACK * error)
+
+    @classmethod
+    def from_factors(
+        cls, cardinalities: np.ndarray, factors: Iterable[Factor], constant: float = 0.0, error: float = 0.0
+    ) -> "FactorGraph":
+        """Group (scope, log table) pairs by shape. Each group's ``index`` holds their positions."""
+        by_shape: dict[tuple[int, ...], list[tuple[tuple[int, ...], np.ndarray, int]]] = {}
+        for k, (scope, table) in enumerate(factors):
+            by_shape.setdefault(table.shape, []).append((scope, table, k))
+        groups = (FactorGroup(*map(np.array, zip(*same, strict=True))) for same in by_shape.values())
+        return cls(np.asarray(cardinalities), tuple(groups), constant, error)
+
+    @property
+    def n_variables(self) -> int:
+        return len(self.cardinalities)
+
+    @property
+    def n_factors(self) -> int:
+        return sum(len(group.index) for group in self.groups)
+
+    def factors(self) -> Iterator[Factor]:
+        """The (scope, log table) pairs, group after group."""
+        for group in self.groups:
+            yield from zip(map(tuple, group.scopes.tolist()), group.tables, strict=True)
+
+    def with_tables(self, tables: Sequence[np.ndarray], constant: float = 0.0, error: float = 0.0) -> "FactorGraph":
+        """The same graph, and the same ``plans``, with one new stack of log tables for each group."""
+        groups = tuple(replace(group, tables=new) for group, new in zip(self.groups, tables, strict=True))
+        return replace(self, groups=groups, constant=constant, error=error)
+
+    def lift(self, estimate: Estimate) -> Estimate:
+        """Turn an estimate for these tables into one for the model: add ``constant``, widen by ``error``."""
+        return estimate.shifted(self.constant, self.error)
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """Marginals of a :class:`FactorGraph`, with the estimate of the model's ln Z found on the way.
+
+    ``variables`` holds each variable's probabilities, one variable after another, so variable ``i`` starts at
+    ``cardinalities[:i].sum()``. ``groups[g]`` has the shape of ``graph.groups[g].tables``. Where Z = 0, or no
+    allowed state was found, ``estimate.log_z`` is ``-inf`` and the arrays mean nothing.
+    """
+
+    estimate: Estimate
+    variables: np.ndarray
+    groups: tuple[np.ndarray, ...]
+
+
+def largest_magnitudes(tables: np.ndarray) -> np.ndarray:
+    """The largest finite absolute entry of each table in a stack; 0 where there is none."""
+    flat = tables.reshape(len(tables), -1)
+    return np.max(np.abs(flat), axis=1, where=np.isfinite(flat), initial=0.0)
+
+
+def _condition(group: FactorGroup, fixed: np.ndarray) -> Iterator[FactorGroup]:
+    """Slice away the axes whose variable has a fixed state; yields one group for each pattern of such axes."""
+    states = fixed[group.scopes]
+    if not (states >= 0).any():
+        if len(group.index):
+            yield group
+        return
+    codes = (states >= 0) @ (np.uint64(1) << np.arange(states.shape[1], dtype=np.uint64))
+    order = np.argsort(codes, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        pattern = states[rows[0]] >= 0
+        where = [states[rows, axis] if is_fixed else slice(None) for axis, is_fixed in enumerate(pattern)]
+        yield FactorGroup(group.scopes[rows][:, ~pattern], group.tables[(rows, *where)], group.index[rows])
+
+
+def _join(parts: list[FactorGroup]) -> FactorGroup:
+    return FactorGroup(*(np.concatenate([getattr(p, name) for p in parts]) for name in ("scopes", "tables", "index")))

@@ -1,0 +1,68 @@
+"""The table of methods. Each name is a module of this package that defines ``METHOD``."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
+
+from ttz.budget import Budget
+from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.options import OptionError, Options
+from ttz.result import Estimate
+
+METHODS = (
+    "auto",
+    "tt",
+    "exact",
+    "wmb",
+    "sum_all",
+    "taylor",
+    "n_vicinity",
+    "mean_field",
+    "tap",
+    "adaptive_tap",
+    "bp",
+    "ais",
+)
+
+
+@dataclass(frozen=True)
+class Method:
+    """One estimator. Each callable takes (model, options, budget) and answers for the whole model.
+
+    ``solve_spins`` gets the ``SpinModel`` itself when its domain is in ``spin_domains``
+    (``"finite"``, ``"interval"``, ``"real"``). Any other finite one becomes tables first.
+    """
+
+    name: str
+    options: type[Options]
+    solve: Callable[[FactorGraph, Any, Budget], Estimate]
+    marginals: Callable[[FactorGraph, Any, Budget], Beliefs] | None = None
+    solve_spins: Callable[[Any, Any, Budget], Estimate] | None = None
+    spin_domains: tuple[str, ...] = ()
+
+    @property
+    def option_names(self) -> tuple[str, ...]:
+        return tuple(option.name for option in fields(self.options))
+
+    def parse(self, given: dict[str, Any]) -> Options:
+        """Check the options by name and by value."""
+        for name in given:
+            if name not in self.option_names:
+                raise OptionError(
+                    f"method {self.name!r} has no option {name!r}.{_suggestion(name, self.option_names)} "
+                    f"Its options are {', '.join(sorted(self.option_names))}."
+                )
+        return self.options(**given)
+
+
+def get_method(name: str) -> Method:
+    """The method of that name."""
+    if name not in METHODS:
+        raise ValueError(f"unknown method {name!r}.{_suggestion(str(name), METHODS)} Choose from {', '.join(METHODS)}.")
+    return import_module(f"ttz.methods.{name}").METHOD
+
+
+def _suggestion(word: str, known: tuple[str, ...]) -> str:
+    return "".join(f" Did you mean {match!r}?" for match in get_close_matches(word, known, n=1))

@@ -1,0 +1,1 @@
+"""Models, their builders, file formats and adapters."""
