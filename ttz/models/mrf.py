@@ -1,11 +1,17 @@
 """A discrete Markov random field, with its factors stored as arrays grouped by shape."""
 
+import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from ttz.models import checks
+from ttz.models.checks import FactorError
+from ttz.models.naming import Numbering
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,41 @@ class FactorGroup:
 
 
 class MRF:
-    """A Markov random field: Z is the sum, over the states that agree with the evidence, of the product of tables."""
+    """A Markov random field: Z is the sum, over the states that agree with the evidence, of the product of tables.
+
+    The inputs are copied, and the model's arrays are read-only.
+
+    Parameters
+    ----------
+    cardinalities
+        Each variable's number of states.
+    factors
+        (scope, table) pairs. A scope lists variables, in any order, and its table has one axis for each. A scope
+        of more than 32 variables is stored without those that have one state, and its table may omit their axes.
+    log
+        Whether the tables hold natural logs of weights, with ``-inf`` for a zero.
+    names
+        A distinct, hashable name for each variable.
+    state_labels
+        For each variable, a distinct, hashable label for each of its states.
+    evidence
+        Observed states, ``{variable: state}``. Here and in scopes an integer is always a number, counted from 0,
+        and anything else is a name or a label.
+
+    Raises
+    ------
+    ValueError
+        For a table of the wrong shape, a weight that is negative or not finite, a finite log weight of magnitude
+        over 1e150, or more than 2**28 states or table entries in all.
+
+    Examples
+    --------
+    >>> model = MRF([2, 3], [(("rain", "traffic"), [[6, 3, 1], [1, 4, 5]])], names=["rain", "traffic"])
+    >>> model.with_evidence({"traffic": 2})
+    MRF(2 variables, 1 factors, 1 observed)
+    >>> model.factors[0][0]
+    (0, 1)
+    """
 
     cardinalities: np.ndarray
     groups: tuple[FactorGroup, ...]
@@ -27,40 +67,57 @@ class MRF:
     log_error: float
     """A bound on how far a builder's own rounding has moved ln Z from that of the numbers it was given."""
     names: tuple[Hashable, ...] | None
+    state_labels: tuple[tuple[Hashable, ...], ...] | None
     evidence: dict[int, int]
+    """The observed variables' numbers, with their states' numbers."""
 
     def __init__(
         self,
         cardinalities: ArrayLike,
-        factors: Iterable[tuple[Sequence[int], ArrayLike]] = (),
+        factors: Iterable[tuple[Sequence[Any], ArrayLike]] = (),
         *,
         log: bool = False,
-        names: Sequence[Hashable] | None = None,
-        evidence: Mapping[int, int] | None = None,
+        names: Iterable[Hashable] | None = None,
+        state_labels: Iterable[Iterable[Hashable]] | None = None,
+        evidence: Mapping[Any, Any] | None = None,
     ) -> None:
-        self.cardinalities = np.array(cardinalities, dtype=np.int64)
-        self.log, self.log_error = log, 0.0
-        self.names = None if names is None else tuple(names)
-        self.evidence = dict(evidence or {})
-        by_shape: dict[tuple[int, ...], list] = {}
-        for k, (scope, table) in enumerate(factors):
-            by_shape.setdefault(np.shape(table), []).append((scope, table, k))
-        self.groups = tuple(
-            FactorGroup(
-                np.array([f[0] for f in same], dtype=np.int64).reshape(len(same), len(shape)),
-                np.array([f[1] for f in same], dtype=float),
-                np.array([f[2] for f in same]),
-            )
-            for shape, same in by_shape.items()
-        )
+        self.cardinalities = checks.state_counts(cardinalities)
+        self.cardinalities.flags.writeable = False
+        self.log, self.log_error = bool(log), 0.0
+        self._variables = Numbering(self.n_variables, names, "variables")
+        self.names = self._variables.names
+        self.state_labels = None if state_labels is None else self._checked_labels(state_labels)
+        self.evidence = {} if evidence is None else self.resolve(evidence, by_number=True)
+        self._store(self._stack(factors))
 
     @classmethod
     def from_groups(
-        cls, cardinalities: ArrayLike, groups: Iterable[FactorGroup], *, log: bool = False, log_error: float = 0.0
+        cls,
+        cardinalities: ArrayLike,
+        groups: Iterable[FactorGroup],
+        *,
+        log: bool = False,
+        log_error: float = 0.0,
+        names: Iterable[Hashable] | None = None,
+        state_labels: Iterable[Iterable[Hashable]] | None = None,
+        evidence: Mapping[Any, Any] | None = None,
     ) -> "MRF":
-        """A model from factors that are already stacked."""
-        model = cls(cardinalities, log=log)
-        model.groups, model.log_error = tuple(groups), log_error
+        """A model from factors that are already stacked, with no Python loop over them.
+
+        The groups' ``index`` arrays hold 0, 1, 2, ... once each between them. Intervals for the model are widened
+        by ``log_error`` each way. The other parameters are those of :class:`MRF`.
+        """
+        if not 0 <= log_error < np.inf:
+            raise ValueError(f"log_error must be finite and not negative, not {log_error}")
+        model = cls(cardinalities, log=log, names=names, state_labels=state_labels, evidence=evidence)
+        groups = list(groups)
+        checks.check_entries(sum(np.size(group.tables) for group in groups))
+        copies = [_copied(group) for group in groups if len(group.index)]
+        numbers = np.sort(np.concatenate([np.arange(0), *(group.index for group in copies)]))
+        if not np.array_equal(numbers, np.arange(len(numbers))):
+            raise ValueError("between them, the groups' index arrays must hold 0, 1, 2, ... once each")
+        model.log_error = float(log_error)
+        model._store(copies)
         return model
 
     @property
@@ -73,10 +130,110 @@ class MRF:
 
     @cached_property
     def factors(self) -> Sequence[tuple[tuple[int, ...], np.ndarray]]:
-        """The (scope, table) pairs, in the order given."""
-        found = {
-            int(k): (tuple(scope.tolist()), np.asarray(table))
-            for group in self.groups
-            for k, scope, table in zip(group.index, group.scopes, group.tables, strict=True)
-        }
-        return [found[k] for k in range(self.n_factors)]
+        """The (scope, table) pairs, in the order given, with variables as numbers.
+
+        The builders put one factor for each variable, in order, and then one for each edge.
+        """
+        pairs: list[Any] = [None] * self.n_factors
+        for group in self.groups:
+            for row, (k, scope) in enumerate(zip(group.index.tolist(), group.scopes.tolist(), strict=True)):
+                pairs[k] = (tuple(scope), group.tables[row, ...])
+        return tuple(pairs)
+
+    def variable_number(self, variable: Any) -> int:
+        """The number of a variable given by name or number. Where some name is an integer, integers are names."""
+        return self._variables.find(variable)
+
+    def resolve(self, assignment: Mapping[Any, Any], *, by_number: bool = False) -> dict[int, int]:
+        """Turn ``{variable: state}``, by names and labels or by numbers, into numbers.
+
+        Where some name is an integer, as a graph's nodes often are, integers are read as names; the same goes for
+        a variable's labels. With ``by_number`` integers are always numbers.
+        """
+        if not hasattr(assignment, "items"):
+            raise TypeError(f"give the states as a mapping {{variable: state}}, not a {type(assignment).__name__}")
+        numbers: dict[int, int] = {}
+        for variable, state in assignment.items():
+            v = self._variables.find(variable, by_number)
+            labels = None if self.state_labels is None else self.state_labels[v]
+            number = self._states(v, labels).find(state.item() if isinstance(state, np.bool_) else state, by_number)
+            if numbers.setdefault(v, number) != number:
+                raise ValueError(f"variable {variable!r} is given two states, one by its name and one by its number")
+        return numbers
+
+    def with_evidence(self, evidence: Mapping[Any, Any], *, by_number: bool = False) -> "MRF":
+        """This model with more variables observed, read as by :meth:`resolve`. A new state replaces an old one."""
+        model = self.without_evidence()
+        model.evidence = self.evidence | self.resolve(evidence, by_number=by_number)
+        return model
+
+    def without_evidence(self) -> "MRF":
+        """This model with no variable observed. The two share their tables."""
+        model = copy.copy(self)
+        model.evidence = {}
+        return model
+
+    def __repr__(self) -> str:
+        extras = (", log weights" if self.log else "") + (f", {len(self.evidence)} observed" if self.evidence else "")
+        return f"MRF({self.n_variables} variables, {self.n_factors} factors{extras})"
+
+    def _states(self, v: int, labels: Iterable[Hashable] | None) -> Numbering:
+        name = v if self.names is None else self.names[v]
+        return Numbering(int(self.cardinalities[v]), labels, f"states of variable {name!r}")
+
+    def _checked_labels(self, state_labels: Iterable[Iterable[Hashable]]) -> tuple[tuple[Hashable, ...], ...]:
+        given = list(state_labels)
+        if len(given) != self.n_variables or not all(isinstance(labels, Iterable) for labels in given):
+            raise ValueError(f"state_labels needs one list of labels for each of the {self.n_variables} variables")
+        return tuple(self._states(v, labels).names or () for v, labels in enumerate(given))
+
+    def _stack(self, factors: Iterable[tuple[Sequence[Any], ArrayLike]]) -> list[FactorGroup]:
+        by_shape: dict[tuple[int, ...], list[tuple[list[int], np.ndarray, int]]] = {}
+        entries = 0
+        for k, factor in enumerate(factors.items() if isinstance(factors, Mapping) else factors):
+            scope, table = self._parsed(k, factor)
+            entries += table.size
+            checks.check_entries(entries)
+            by_shape.setdefault((len(scope), *table.shape), []).append((scope, table, k))
+        columns = (zip(*same, strict=True) for same in by_shape.values())
+        return [FactorGroup(np.array(s, np.int64), np.array(t), np.array(k, np.int64)) for s, t, k in columns]
+
+    def _parsed(self, k: int, factor: Any) -> tuple[list[int], np.ndarray]:
+        try:
+            variables, values = factor
+            variables = [variables] if isinstance(variables, str) else list(variables)
+        except (TypeError, ValueError):
+            raise FactorError(k, "is not a (scope, table) pair, such as ((0,), [1.0, 2.0])") from None
+        try:
+            n = self.n_variables
+            scope = [v if type(v) is int and 0 <= v < n else self._variables.find(v, True) for v in variables]
+        except ValueError as error:
+            raise FactorError(k, f"has a bad scope: {error}") from None
+        table = checks.real_array(values, f"the table of factor {k}")
+        if len(scope) > checks.MAX_ARITY:
+            checks.check_scopes(np.array([scope]), np.array([k]), n)
+            scope, table = [v for v in scope if self.cardinalities[v] > 1], table.squeeze()
+        return scope, table
+
+    def _store(self, groups: list[FactorGroup]) -> None:
+        for group in groups:
+            checks.check_scopes(group.scopes, group.index, self.n_variables)
+            checks.check_tables(group.scopes, group.tables, group.index, self.cardinalities, self.log)
+            for array in (group.scopes, group.tables, group.index):
+                array.flags.writeable = False
+        self.groups = tuple(groups)
+
+
+def _copied(group: FactorGroup) -> FactorGroup:
+    scopes, index = np.asarray(group.scopes), np.asarray(group.index)
+    tables = checks.real_array(group.tables, "a group's tables")
+    if scopes.ndim != 2 or not index.shape == scopes.shape[:1] == tables.shape[:1]:
+        raise ValueError(
+            "a group of k factors needs scopes of shape (k, arity), tables (k, ...) and index (k,), "
+            f"not {scopes.shape}, {tables.shape} and {index.shape}"
+        )
+    if any(array.size and array.dtype.kind not in "iu" for array in (scopes, index)):
+        raise ValueError("a group's scopes and index must be arrays of integers")
+    if scopes.shape[1] > checks.MAX_ARITY:
+        raise ValueError(f"a group's scopes hold at most {checks.MAX_ARITY} variables; drop those with one state")
+    return FactorGroup(scopes.astype(np.int64, order="C"), tables, index.astype(np.int64))
