@@ -1,0 +1,68 @@
+"""Make a graph smaller without changing its ln Z."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
+
+from ttz.budget import Budget
+from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.simplify import bulk, local
+from ttz.graph.simplify.pruning import Pruned, equal_rows, impossible, prune
+from ttz.models.mrf import FactorGroup
+
+__all__ = ["Pruned", "components", "prune", "simplify"]
+
+MAX_LOCAL_TABLES = 100_000
+"""Larger graphs are simplified in bulk only."""
+MAX_PASSES = 8
+
+
+def simplify(graph: FactorGraph, budget: Budget) -> FactorGraph:
+    """A graph with the same ln Z, whose ``error`` includes all that was rounded on the way.
+
+    States ruled out by zeros, tables that sum to one, repeated and contained scopes, equivalent variables and
+    variables that are cheap to sum out are removed, as far as the budget goes. Variables keep their numbers, and
+    those that are gone have one state. The constant is ``-inf`` where Z = 0 is proved.
+    """
+    graph = bulk.reduce_in_bulk(prune(graph).graph, budget)
+    for done in range(MAX_PASSES):
+        pruned = prune(graph).graph
+        if done and pruned is graph:
+            break
+        graph = pruned
+        if not 0 < graph.n_factors <= min(MAX_LOCAL_TABLES, budget.remaining / (4 * local.SECONDS_PER_TABLE)):
+            break
+        graph = local.reduce_locally(graph, budget)
+    if graph.constant == -math.inf:
+        return impossible(graph)
+    numbers = np.split(np.arange(graph.n_factors), np.cumsum([len(group.index) for group in graph.groups]))
+    return replace(graph, groups=tuple(replace(g, index=k) for g, k in zip(graph.groups, numbers, strict=False)))
+
+
+def components(graph: FactorGraph) -> list[FactorGraph]:
+    """The connected parts, renumbered, with constant and error 0. Their ln Z add up to that of the graph's tables.
+
+    Variables with one state are left out. Those that are in no table make one part together.
+    """
+    n = graph.n_variables
+    none = [np.zeros(0, dtype=np.int64)]
+    tails = np.concatenate(none + [group.scopes[:, :-1].ravel() for group in graph.groups])
+    heads = np.concatenate(none + [group.scopes[:, 1:].ravel() for group in graph.groups])
+    links = scipy.sparse.coo_array((np.ones(len(tails), dtype=bool), (tails, heads)), shape=(n, n))
+    connected, labels = connected_components(links, directed=False)[1], np.full(n, -1)
+    for group in graph.groups:
+        labels[group.scopes] = connected[group.scopes]
+    variables, numbers = np.flatnonzero(graph.cardinalities > 1), np.zeros(n, dtype=np.int64)
+    parts: dict[int, tuple[np.ndarray, list[FactorGroup]]] = {}
+    for rows in equal_rows(labels[variables, None]):
+        members = variables[rows]
+        numbers[members] = np.arange(len(members))
+        parts[labels[members[0]]] = graph.cardinalities[members], []
+    for group in graph.groups:
+        for rows in equal_rows(labels[group.scopes[:, :1]]):
+            part = FactorGroup(numbers[group.scopes[rows]], group.tables[rows], group.index[rows])
+            parts[labels[group.scopes[rows[0], 0]]][1].append(part)
+    return [FactorGraph(cardinalities, tuple(groups)) for cardinalities, groups in parts.values()]
