@@ -5,6 +5,7 @@ are generic rather than mostly 0 and 1.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -109,8 +110,8 @@ def ising_grids(
     >>> test_spins_have_two_states()
     """
     rows, cols = draw(_sizes(min_side, max_side)), draw(_sizes(min_side, max_side))
-    J = draw(st.sampled_from([1.0, -1.0, "uniform", "uniform"]))
-    h = draw(st.sampled_from([0.0, "uniform", "uniform"])) if fields else 0.0
+    J: Any = draw(st.sampled_from([1.0, -1.0, "uniform", "uniform"]))
+    h: Any = draw(st.sampled_from([0.0, "uniform", "uniform"])) if fields else 0.0
     beta = 1 / draw(temperatures(*temperature))
     return (torus if periodic else grid)(rows, cols, J=J, h=h, beta=beta, rng=draw(_SEEDS))
 

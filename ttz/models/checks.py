@@ -97,12 +97,17 @@ def check_tables(scopes: np.ndarray, tables: np.ndarray, index: np.ndarray, coun
         row = fits.argmin()
         scope = scopes[row]
         raise FactorError(index[row], shape_fault(tuple(scope.tolist()), shape, tuple(counts[scope].tolist())))
+    if bad := find_bad_entry(tables, log):
+        row, *state = (int(i) for i in np.unravel_index(bad[0], tables.shape))
+        raise FactorError(index[row], f"has the entry {tables[(row, *state)]} at {tuple(state)}. {bad[1]}")
+
+
+def find_bad_entry(values: np.ndarray, log: bool) -> tuple[int, str] | None:
+    """The flat position of an entry that is no weight (or no log weight), with the rule that it breaks."""
     if log:
-        valid = (tables <= MAX_LOG_WEIGHT) & ((tables >= -MAX_LOG_WEIGHT) | (tables == -np.inf))
+        valid = (values <= MAX_LOG_WEIGHT) & ((values >= -MAX_LOG_WEIGHT) | (values == -np.inf))
         rule = f"A log weight is a number of magnitude at most {MAX_LOG_WEIGHT:g}, or -inf for a forbidden state."
     else:
-        valid = (tables >= 0) & (tables < np.inf)
+        valid = (values >= 0) & (values < np.inf)
         rule = "Weights are finite and not negative. Log weights need log=True, or a file named .LG."
-    if not valid.all():
-        row, *state = (int(i) for i in np.unravel_index(valid.argmin(), tables.shape))
-        raise FactorError(index[row], f"has the entry {tables[(row, *state)]} at {tuple(state)}. {rule}")
+    return None if valid.all() else (int(valid.argmin()), rule)

@@ -1,0 +1,153 @@
+"""Reading and writing models: UAI, LG and libDAI files, plain or compressed."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ttz.models.files.evidence import evidence_text, read_evidence
+from ttz.models.files.libdai import fg_text, names_as_labels, read_fg
+from ttz.models.files.storage import uncompressed_name, write_texts
+from ttz.models.files.uai import read_uai, uai_text
+from ttz.models.mrf import MRF, FactorGroup
+
+__all__ = ["evidence_beside", "read_model", "write_model"]
+
+FileName = str | os.PathLike[str]
+
+
+def read_model(
+    path: FileName, evidence: FileName | Mapping[Any, Any] | None = None, *, sample: int | None = None
+) -> MRF:
+    """Read a model from a file.
+
+    Parameters
+    ----------
+    path
+        A name ending in ``.uai``, ``.LG`` or ``.fg``, in any case, and then perhaps in ``.gz``, ``.bz2`` or ``.xz``.
+    evidence
+        A UAI evidence file in any layout, or ``{variable: state}``. A ``.fg`` file's variables go by their labels.
+        No evidence file is read unless it is given here.
+    sample
+        Which sample to take, counted from 0, from an evidence file that holds several.
+
+    Raises
+    ------
+    ValueError
+        For a file that breaks its format or a limit. The message is one line: the file, the line and the cause.
+    OSError
+        For a file that cannot be opened.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "pair.uai").write_text("MARKOV 2  2 2  1  2 0 1  4 3 1 1 3")
+    ...     read_model(Path(folder, "pair.uai"), evidence={0: 1})
+    MRF(2 variables, 1 factors, 1 observed)
+    """
+    path = Path(path)
+    if sample is not None and not isinstance(evidence, str | os.PathLike):
+        raise ValueError("the sample option picks from an evidence file, so give one")
+    suffix = _format(path)
+    model = read_fg(path) if suffix == ".fg" else read_uai(path, log=suffix == ".lg")
+    if isinstance(evidence, str | os.PathLike):
+        return model.with_evidence(read_evidence(Path(evidence), model, sample), by_number=True)
+    return model if evidence is None else model.with_evidence(evidence)
+
+
+def write_model(model: MRF, path: FileName, evidence: FileName | None = None) -> None:
+    """Write a model in the format that ``path`` names, as for :func:`read_model`. A failure leaves old files intact.
+
+    Weights written to ``.uai`` or ``.fg``, and log weights to ``.LG``, read back bit for bit. Otherwise each entry
+    passes through ``exp`` or ``log`` and is rounded once. Names and labels that the format cannot hold get a warning.
+
+    Parameters
+    ----------
+    evidence
+        A file for the model's evidence. Without one, each observation becomes one more factor, which forbids the
+        variable's other states, so that the model file alone has the model's Z.
+
+    Raises
+    ------
+    ValueError
+        If the format holds weights and a log weight is beyond the range of ``exp``.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_model(MRF([2], [((0,), [0.25, 3])]), Path(folder, "coin.uai"))
+    ...     Path(folder, "coin.uai").read_text().split()
+    ['MARKOV', '1', '2', '1', '1', '0', '2', '0.25', '3.0']
+    """
+    if not isinstance(model, MRF):
+        raise TypeError(f"write_model takes an MRF and then a path, not a {type(model).__name__}")
+    path = Path(path)
+    suffix = _format(path)
+    if evidence is not None and Path(evidence).resolve() == path.resolve():
+        raise ValueError(f"{path}: the model and its evidence need different files")
+    labels = names_as_labels(model) if suffix == ".fg" else None
+    numbers = np.arange(model.n_variables)
+    if model.state_labels or (labels is None and model.names and model.names != tuple(numbers.tolist())):
+        warnings.warn(f"{path} cannot hold names or state labels; they are written as numbers, in order", stacklevel=2)
+    labels = numbers if labels is None else labels
+    written = _converted(model, suffix == ".lg", model.evidence if evidence is None else {})
+    texts: dict[Path, Iterable[str]] = {path: fg_text(written, labels) if suffix == ".fg" else uai_text(written)}
+    if evidence is not None:
+        texts[Path(evidence)] = evidence_text(model.evidence, labels)
+    write_texts(texts)
+
+
+def evidence_beside(path: FileName) -> Path | None:
+    """The evidence file that lies beside a model, if any: ``m.uai.evid`` for ``m.uai`` and for ``m.uai.gz``.
+
+    Examples
+    --------
+    >>> evidence_beside("no-such-model.uai") is None
+    True
+    """
+    path = Path(path)
+    candidates = (Path(f"{name}{end}") for name in (path, uncompressed_name(path)) for end in (".evid", ".EVID"))
+    return next(filter(os.path.isfile, candidates), None)
+
+
+def _format(path: Path) -> str:
+    suffix = uncompressed_name(path).suffix.lower()
+    if suffix not in (".uai", ".lg", ".fg"):
+        raise ValueError(
+            f"{path}: the name does not tell the format. End it in .uai, .LG (log weights) or .fg, "
+            "and then in .gz, .bz2 or .xz if it is compressed."
+        )
+    return suffix
+
+
+def _converted(model: MRF, log: bool, observed: Mapping[int, int]) -> MRF:
+    """The model's tables as weights or as logs, followed by an indicator factor for each of the ``observed``."""
+    groups = [replace(group, tables=_converted_tables(group, model.log, log)) for group in model.groups]
+    allowed, forbidden = (0.0, -np.inf) if log else (1.0, 0.0)
+    for k, (v, state) in enumerate(observed.items(), model.n_factors):
+        table = np.where(np.arange(model.cardinalities[v]) == state, allowed, forbidden)
+        groups.append(FactorGroup(np.array([[v]]), table[None], np.array([k])))
+    return MRF.from_groups(model.cardinalities, groups, log=log)
+
+
+def _converted_tables(group: FactorGroup, from_log: bool, to_log: bool) -> np.ndarray:
+    if from_log == to_log:
+        return group.tables
+    with np.errstate(divide="ignore", over="ignore", under="ignore"):
+        if to_log:
+            return np.log(group.tables)
+        weights = np.exp(group.tables)
+    lost = np.isfinite(group.tables) & ((weights < sys.float_info.min) | np.isinf(weights))
+    if lost.any():
+        raise ValueError(
+            f"factor {group.index[np.argwhere(lost)[0, 0]]} has the log weight {group.tables[lost][0]:g}, "
+            "whose weight is beyond the range of float64. Write the model to a file named .LG."
+        )
+    return weights

@@ -1,0 +1,69 @@
+"""UAI evidence files.
+
+The 2008 and 2014 layouts hold one sample: a count k, then k pairs of a variable and its state. The 2010 layout holds
+the number of samples, then such a sample on each line.
+"""
+
+from collections.abc import Mapping
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+
+from ttz.models.files.tokens import Tokens
+from ttz.models.mrf import MRF
+
+
+def read_evidence(path: Path, model: MRF, sample: int | None) -> dict[int, int]:
+    """One sample of the file, as numbers of the model's variables and states."""
+    tokens = Tokens(path)
+    numbers = tokens.whole(np.arange(len(tokens)), "a count, variable or state").tolist()
+    starts = _sample_starts(tokens, numbers)
+    if sample is None and len(starts) > 1:
+        raise ValueError(
+            f"{path}, line 1: holds {len(starts)} samples of evidence, each with its own ln Z. "
+            f"Pick one with the sample option, from 0 to {len(starts) - 1}."
+        )
+    if sample is not None and not (isinstance(sample, Integral) and 0 <= sample < len(starts)):
+        raise ValueError(f"{path}: there is no sample {sample!r}; the file holds {len(starts)}, numbered from 0")
+    start = starts[sample or 0]
+    evidence: dict[int, int] = {}
+    for at in range(start + 1, start + 1 + 2 * numbers[start], 2):
+        try:
+            [(variable, state)] = model.resolve({numbers[at]: numbers[at + 1]}).items()
+        except ValueError as error:
+            raise tokens.fault(at, str(error)) from None
+        if evidence.setdefault(variable, state) != state:
+            raise tokens.fault(at, f"variable {numbers[at]} is given both state {evidence[variable]} and state {state}")
+    return evidence
+
+
+def _sample_starts(tokens: Tokens, numbers: list[int]) -> list[int]:
+    """Where each sample's count stands."""
+    declared = numbers[0]
+    if not _has_a_sample_on_each_line(tokens, numbers) and len(numbers) == 1 + 2 * declared:
+        return [0]
+    at, starts = 1, []
+    while at < len(numbers):
+        starts.append(at)
+        at += 1 + 2 * numbers[at]
+    if at != len(numbers) or len(starts) != declared:
+        raise tokens.fault(
+            0,
+            f"the evidence begins with the count {declared}, but the {len(numbers) - 1} numbers after it are neither "
+            "that many pairs of a variable and its state nor that many samples",
+        )
+    return starts
+
+
+def _has_a_sample_on_each_line(tokens: Tokens, numbers: list[int]) -> bool:
+    """Whether the lines show the 2010 layout; the count of numbers alone can fit both."""
+    lengths = tokens.line_lengths()
+    ends = np.cumsum(lengths).tolist()
+    samples = (length == 1 + 2 * numbers[start] for start, length in zip(ends[:-1], lengths[1:], strict=True))
+    return lengths[0] == 1 and max(lengths) > 1 and all(samples)
+
+
+def evidence_text(evidence: Mapping[int, int], labels: np.ndarray) -> list[str]:
+    """The pieces of a file in the 2014 layout, which calls variable v ``labels[v]``."""
+    return [str(len(evidence)), *(f" {labels[v]} {state}" for v, state in evidence.items()), "\n"]

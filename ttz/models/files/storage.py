@@ -1,0 +1,63 @@
+"""File names, compression, and writing that cannot destroy an existing file."""
+
+import bz2
+import gzip
+import lzma
+import os
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+MAX_BYTES = 2**30
+"""The most bytes that a file may hold once decompressed."""
+
+_OPENERS: dict[str, Callable[..., Any]] = {
+    ".gz": partial(gzip.open, compresslevel=6),
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+
+
+def uncompressed_name(path: Path) -> Path:
+    """``path`` without its ``.gz``, ``.bz2`` or ``.xz``."""
+    return path.with_suffix("") if path.suffix.lower() in _OPENERS else path
+
+
+def read_text(path: Path) -> str:
+    """The file's text, decompressed as its name says."""
+    data = bytearray()
+    with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
+        try:
+            while len(data) <= MAX_BYTES and (block := stream.read(2**22)):
+                data += block
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise ValueError(f"{path}: damaged, or not the {path.suffix} file that its name says: {error}") from None
+    if len(data) > MAX_BYTES:
+        raise ValueError(f"{path}: holds more than the limit of {MAX_BYTES:,} bytes of text")
+    return data.decode("utf-8-sig", errors="replace")
+
+
+def write_texts(texts: Mapping[Path, Iterable[str]]) -> None:
+    """Write each path's pieces of text. No path is touched until all the texts are on disk beside them."""
+    with ExitStack() as stack:
+        drafts = {}
+        for path, pieces in texts.items():
+            target = path.resolve()
+            if not target.parent.is_dir():
+                raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
+            if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+                raise PermissionError(f"cannot write {path}: it exists and is not a writable file")
+            draft = drafts[target] = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent)), path.name
+            )
+            with _OPENERS.get(path.suffix.lower(), open)(draft, "wt", encoding="ascii", newline="\n") as stream:
+                stream.writelines(pieces)
+            if target.exists():
+                shutil.copymode(target, draft)
+        for target, draft in drafts.items():
+            draft.replace(target)

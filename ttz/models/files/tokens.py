@@ -1,0 +1,140 @@
+"""A file as one array of numbers, and errors that point to the line of any of them."""
+
+import itertools
+import re
+import sys
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+
+from ttz.models.files.storage import read_text
+
+_PIECE = 2**20
+_LARGEST_WHOLE = 2**53 - 1
+_WORD = re.compile(r"\S+")
+_SPACE = re.compile(r"\s")
+
+
+class Tokens:
+    """The words of a file, less ``#`` comments and its header, as the float64 array ``numbers``.
+
+    Memory follows what the file holds, never what it declares. ``headers`` lists the words it may begin with.
+    """
+
+    def __init__(self, path: Path, headers: tuple[str, ...] = ()) -> None:
+        self.path = path
+        self._text = re.sub("#.*", "", read_text(path).replace("\r\n", "\n").replace("\r", "\n"))
+        first = _WORD.search(self._text)
+        if first is None:
+            raise ValueError(f"{path}: the file is empty")
+        if headers and first[0].upper() not in headers:
+            raise self._fault_at(first.start(), f"expected {' or '.join(headers)}, {_found(first[0])}")
+        self._start = first.end() if headers else 0
+        parts, done = [np.zeros(0)], 0
+        for _, piece in self._pieces():
+            parts.append(self._parse(piece.split(), done))
+            done += len(parts[-1])
+        self.numbers = np.concatenate(parts)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def fault(self, position: int, cause: str) -> ValueError:
+        """The error to raise for the number at ``position``; past the last number, for the end of the file."""
+        for start, piece in self._pieces():
+            count = len(piece.split())
+            if position < count:
+                word = next(itertools.islice(_WORD.finditer(piece), int(position), None))
+                return self._fault_at(start + word.start(), cause)
+            position -= count
+        return self._fault_at(len(self._text.rstrip()), cause)
+
+    def count(self, position: int, what: str) -> int:
+        """The whole number at ``position``."""
+        if position >= len(self.numbers):
+            raise self.fault(position, f"the file ends before {what}")
+        value = self.numbers.item(position)
+        if not (0 <= value <= _LARGEST_WHOLE and value.is_integer()):
+            raise self._not_whole(position, what, 0)
+        return int(value)
+
+    def whole(self, positions: np.ndarray, what: str, least: int = 0) -> np.ndarray:
+        """The whole numbers at ``positions``, none below ``least``."""
+        values = self.numbers[positions]
+        valid = (values >= least) & (values <= _LARGEST_WHOLE) & (values == np.floor(values))
+        if not valid.all():
+            raise self._not_whole(positions[valid.argmin()], what, least)
+        return values.astype(np.int64)
+
+    def need(self, end: int, what: str) -> None:
+        """Refuse a file with fewer than ``end`` numbers."""
+        if end > len(self.numbers):
+            raise self.fault(end, f"the file ends before {what}")
+
+    def finish(self, end: int, what: str) -> None:
+        """Refuse a file with more than ``end`` numbers."""
+        if end < len(self.numbers):
+            raise self.fault(end, f"more numbers follow {what}")
+
+    def line_lengths(self) -> list[int]:
+        """How many numbers each line holds, for the lines that hold any."""
+        return [len(line[0].split()) for line in re.finditer(r"\S.*", self._text[self._start :])]
+
+    def _pieces(self) -> Iterator[tuple[int, str]]:
+        start = self._start
+        while start < len(self._text):
+            space = _SPACE.search(self._text, start + _PIECE)
+            end = space.start() if space else len(self._text)
+            yield start, self._text[start:end]
+            start = end
+
+    def _parse(self, words: list[str], offset: int) -> np.ndarray:
+        try:
+            values = np.fromiter(map(float, words), float, len(words))
+        except ValueError:
+            at = next(i for i, word in enumerate(words) if not _is_number(word))
+            raise self.fault(offset + at, f"expected a number, {_found(words[at])}") from None
+        extreme = np.flatnonzero((np.abs(values) < sys.float_info.min) | np.isinf(values))
+        for word in dict.fromkeys(map(words.__getitem__, extreme.tolist())):
+            if not _is_held(word):
+                raise self.fault(
+                    offset + words.index(word),
+                    f"{word[:40]} is beyond the range of float64. Scale the table, or put logs in a file named .LG.",
+                )
+        return values
+
+    def _not_whole(self, position: int, what: str, least: int) -> ValueError:
+        value = self.numbers[position]
+        rule = "below 2**53" if value > _LARGEST_WHOLE else f"at least {least}"
+        return self.fault(position, f"{what} must be a whole number, {rule}, not {value:.15g}")
+
+    def _fault_at(self, character: int, cause: str) -> ValueError:
+        line = self._text.count("\n", 0, character) + 1
+        return ValueError(f"{self.path}, line {line}: {cause}")
+
+
+def _is_number(word: str) -> bool:
+    try:
+        float(word)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_held(word: str) -> bool:
+    """Whether the float of a word that reads as 0, subnormal or infinite agrees with it in every digit written."""
+    value, digits = float(word), re.sub(r"\D", "", word.lower().partition("e")[0]).strip("0")
+    if value == 0 or np.isinf(value):
+        return not digits
+    return Decimal(f"{value:.{len(digits) - 1}e}") == Decimal(word)
+
+
+def _found(word: str) -> str:
+    found = f"but found {word[:40]!r}"
+    if "\ufffd" in word or not word.isprintable():
+        return f"{found}. Save the file as UTF-8 text or, if it is compressed, end its name in .gz, .bz2 or .xz."
+    if "," in word or ";" in word:
+        return f"{found}. Put only spaces or line breaks between numbers, and use a decimal point."
+    return found
