@@ -23,6 +23,8 @@ _HOMES = {
     "compare": "comparison",
     "batch": "batches",
     "fit": "learning",
+    "LogLinear": "learning",
+    "Term": "learning",
 }
 
 

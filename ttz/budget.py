@@ -1,10 +1,12 @@
 """The work, time and memory that one call may use."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from typing import Any
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller below finds it)
@@ -81,11 +83,37 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-@contextmanager
-def blas_threads(count: int | None) -> Iterator[None]:
+class _ThreadCaps:
+    """BLAS has one thread count for the whole process, so overlapping calls share it: the smallest cap holds."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._caps: list[int] = []
+        self._limiter: Any = None
+
+    @contextmanager
+    def hold(self, count: int) -> Iterator[None]:
+        self._change(self._caps.append, count)
+        try:
+            yield
+        finally:
+            self._change(self._caps.remove, count)
+
+    def _change(self, edit: Callable[[int], None], count: int) -> None:
+        with self._lock:
+            if self._caps:
+                self._limiter.restore_original_limits()
+            edit(count)
+            if self._caps:
+                self._limiter = _thread_pools().limit(limits=min(self._caps))
+
+
+_CAPS = _ThreadCaps()
+
+
+def blas_threads(count: int | None) -> AbstractContextManager[None]:
     """Cap the threads of BLAS within the block. ``None`` leaves them as they are."""
-    with _thread_pools().limit(limits=count):
-        yield
+    return nullcontext() if count is None else _CAPS.hold(count)
 
 
 @contextmanager

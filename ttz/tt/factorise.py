@@ -1,0 +1,56 @@
+"""Low-rank bases of one matrix: the only place where a train meets LAPACK's factorisations."""
+
+from functools import lru_cache
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+
+
+def svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The thin SVD. If the fast driver fails to converge, the sturdier ``gesvd`` takes over."""
+    try:
+        return np.linalg.svd(matrix, full_matrices=False)
+    except np.linalg.LinAlgError:
+        return scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
+
+
+def singular_basis(matrix: np.ndarray, eps: float, max_rank: int) -> tuple[np.ndarray, float]:
+    """The fewest orthonormal rows that span ``matrix`` to relative error ``eps``, and the squared error left."""
+    _, values, rows = svd(matrix)
+    rank, loss = _choose_rank(values * values, eps, max_rank)
+    return rows[:rank], loss
+
+
+def pivoted_basis(matrix: np.ndarray, eps: float, max_rank: int) -> tuple[np.ndarray, float]:
+    """As :func:`singular_basis`, several times faster and with a few more rows, from a pivoted QR factorisation.
+
+    Where ``max_rank`` binds, every row counts, so the SVD of the triangular factor picks them.
+    """
+    packed, _, tau, _, _ = lapack.dgeqp3(matrix.T, lwork=40 * len(matrix) + 40)
+    triangle = packed[: len(tau)] * _upper_mask(len(tau), len(matrix))
+    squares = np.einsum("ij,ij->i", triangle, triangle)
+    rank, loss = _choose_rank(squares, eps, min(len(tau), max_rank + max_rank // 4 + 2))
+    rows = lapack.dorgqr(packed[:, :rank], tau[:rank], lwork=40 * rank, overwrite_a=True)[0].T
+    if rank <= max_rank:
+        return rows, loss
+    mixing, more = singular_basis(triangle[:rank].T, 0.0, max_rank)
+    return mixing @ rows, loss + more
+
+
+def gram_root(gram: np.ndarray) -> np.ndarray:
+    """K with K^T K = ``gram``; the root of its diagonal where that fails. It steers truncation and enters no bound."""
+    root, failed = lapack.dpotrf(gram.T)
+    return np.diag(np.sqrt(np.abs(gram.diagonal()))) if failed else root
+
+
+def _choose_rank(squares: np.ndarray, eps: float, max_rank: int) -> tuple[int, float]:
+    tails = squares[::-1].cumsum()
+    total = tails[-1]
+    rank = max(min(len(tails) - int(tails.searchsorted(eps * eps * total, "right")), max_rank), 1)
+    return rank, float(tails[-rank - 1] / total) if rank < len(tails) and total > 0 else 0.0
+
+
+@lru_cache(maxsize=64)
+def _upper_mask(rows: int, columns: int) -> np.ndarray:
+    return np.arange(rows)[:, None] <= np.arange(columns)
