@@ -171,17 +171,30 @@ def potts(
 
 
 def pairwise_model(
-    fields: np.ndarray, edges: np.ndarray, values: np.ndarray, pattern: np.ndarray, beta: float, **naming: Any
+    fields: np.ndarray,
+    edges: np.ndarray,
+    values: np.ndarray,
+    pattern: np.ndarray,
+    beta: float,
+    offset: float = 0.0,
+    **naming: Any,
 ) -> MRF:
-    """Log tables ``beta * fields[i]`` on sites and ``beta * values[e] * pattern`` on edges; ``pattern`` is 0 or +-1."""
+    """Log tables ``beta * fields[i]`` on sites and ``beta * values[e] * pattern`` on edges; ``pattern`` is 0 or +-1.
+
+    An ``offset`` adds a last factor, over no variables, with log weight ``beta * offset``.
+    """
     (n, states), m = fields.shape, len(edges)
     check_entries(fields.size + m * pattern.size)
-    (fields, field_error), (values, coupling_error) = times_beta(fields, beta), times_beta(values[:, None], beta)
-    groups = (
+    (fields, error), (values, coupling_error) = times_beta(fields, beta), times_beta(values[:, None], beta)
+    groups = [
         FactorGroup(np.arange(n)[:, None], fields, np.arange(n)),
         FactorGroup(edges, values[:, :, None] * pattern, n + np.arange(m)),
-    )
-    return MRF.from_groups(np.full(n, states), groups, log=True, log_error=field_error + coupling_error, **naming)
+    ]
+    if offset:
+        constant, offset_error = times_beta(np.array([[offset]]), beta)
+        groups.append(FactorGroup(np.zeros((1, 0), np.int64), constant[0], np.array([n + m])))
+        error += offset_error
+    return MRF.from_groups(np.full(n, states), groups, log=True, log_error=error + coupling_error, **naming)
 
 
 def times_beta(rows: np.ndarray, beta: float) -> tuple[np.ndarray, float]:

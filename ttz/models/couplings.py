@@ -28,10 +28,11 @@ def parse_couplings(h: ArrayLike, J: Any) -> Couplings:
     fields = finite_array(h, "h")
     if fields.ndim > 1:
         raise ValueError(f"h has shape {fields.shape}, but needs one number for each spin. Flatten it with h.ravel().")
-    n, edges, values = _from_dict(J) if isinstance(J, Mapping) else _from_matrix(J)
+    is_dict = isinstance(J, Mapping) and not hasattr(J, "tocoo")  # SciPy's DOK matrices are dicts too.
+    n, edges, values = _from_dict(J) if is_dict else _from_matrix(J)
     if fields.ndim == 0:
         fields = np.full(n, fields)
-    elif n > len(fields) or (n < len(fields) and not isinstance(J, Mapping)):
+    elif n > len(fields) or (n < len(fields) and not is_dict):
         raise ValueError(f"h has {len(fields)} entries, but J is over {n} spins, numbered from 0")
     return Couplings(fields, edges, values)
 
