@@ -1,38 +1,126 @@
 """The front door: check the call, hand it to its method, return one kind of result."""
 
 import math
+import os
 import time
 from typing import Any
 
-from ttz.budget import open_budget
+from ttz.budget import Budget, open_budget
 from ttz.graph.factor_graph import FactorGraph
-from ttz.methods import get_method
+from ttz.methods import METHODS, Method, get_method
+from ttz.methods.spins.gaussian import Gaussian
 from ttz.models.mrf import MRF
+from ttz.models.spin import SpinModel
 from ttz.options import IntervalOptions, Options
 from ttz.result import Estimate, Result
+
+_GAUSSIAN_METHODS = ("auto", "exact")
 
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during :func:`partition_function`. ``result`` holds the interval proved so far."""
 
     def __init__(self, result: Result) -> None:
-        super().__init__()
+        super().__init__(result)
         self.result = result
 
 
-def partition_function(model: MRF, method: str = "auto", **options: Any) -> Result:
-    """ln Z of ``model``, with proved bounds."""
+def partition_function(model: MRF | SpinModel, method: str = "auto", **options: Any) -> Result:
+    """ln Z of ``model``, with proved bounds: ``lower <= ln Z <= upper``, floating-point error included.
+
+    Parameters
+    ----------
+    model : MRF or SpinModel
+        With evidence, Z is the sum over the states that agree with it.
+    method : str
+        ``"auto"``, ``"tt"``, ``"exact"`` and ``"wmb"`` prove both bounds, and ``"mean_field"`` the lower one.
+        ``"sum_all"``, ``"taylor"``, ``"n_vicinity"``, ``"tap"``, ``"adaptive_tap"``, ``"bp"`` and ``"ais"`` return
+        their published estimate, with infinite bounds.
+    **options
+        Each method owns its options (see ``docs/methods.md``). The most used are:
+
+        tol : float, default 1e-6
+            The wanted width, for the methods that prove both bounds.
+        max_sweeps, step_tol
+            When an iterative method stops.
+        effort : float, default 1
+            Scales a cap on counted work, about a minute's worth at 1. No clock is read, so a call repeats exactly.
+        time_limit : float
+            Seconds; replaces the cap on work.
+        memory_limit : float, default 4e9
+            Bytes of working memory.
+        rng : int or numpy.random.Generator, default 0
+            The source of all randomness.
+        threads : int
+            A cap on the call's threads, those of BLAS included.
+        progress : bool, default False
+            Show a progress bar.
+
+    Returns
+    -------
+    Result
+        At a limit it is the best so far, with ``converged=False``; its bounds still hold.
+
+    Raises
+    ------
+    TypeError
+        If ``model`` is not a model, or the method does not know an option.
+    ValueError
+        If the method is unknown or does not fit the model, an option has a bad value, or an integral diverges.
+    BudgetError
+        If ``"exact"``, or a dense matrix that a method cannot do without, costs more than the limits allow.
+
+    Examples
+    --------
+    >>> model = MRF([2, 3], [((0, 1), [[6, 3, 1], [1, 4, 5]])])
+    >>> result = partition_function(model)
+    >>> result.lower <= math.log(20) <= result.upper, result.width < 1e-12
+    (True, True)
+    >>> partition_function(model, "mean_field").upper
+    inf
+    """
     start = time.perf_counter()
+    check_model(model)
     chosen = get_method(method)
     parsed = chosen.parse(options)
     with open_budget(parsed) as budget:
         try:
-            estimate = chosen.solve(FactorGraph.from_model(model), parsed, budget)
+            estimate = _dispatch(model, chosen, parsed, budget)
         except KeyboardInterrupt:
             if budget.best is None:
                 raise
             raise Interrupted(make_result(budget.best, method, parsed, start)) from None
     return make_result(estimate, method, parsed, start)
+
+
+def check_model(model: object) -> None:
+    """Refuse anything that is not a model."""
+    if not isinstance(model, MRF | SpinModel):
+        advice = " Read a file with ttz.read_model." if isinstance(model, str | os.PathLike) else ""
+        raise TypeError(f"the model must be a ttz.MRF or a ttz.SpinModel, not {type(model).__name__}.{advice}")
+
+
+def _dispatch(model: MRF | SpinModel, method: Method, options: Options, budget: Budget) -> Estimate:
+    if isinstance(model, SpinModel):
+        if model.domain == "real" and method.name in _GAUSSIAN_METHODS:
+            return Gaussian(model, budget).exact()
+        if method.solve_spins is not None and model.domain in method.spin_domains:
+            return method.solve_spins(model, options, budget)
+        if model.domain != "finite":
+            raise ValueError(_misfit(model, method))
+        model = model.to_mrf()
+    return method.solve(FactorGraph.from_model(model), options, budget)
+
+
+def _misfit(model: SpinModel, method: Method) -> str:
+    fitting = [name for name in METHODS if model.domain in get_method(name).spin_domains]
+    if model.domain == "real":
+        fitting[:0] = _GAUSSIAN_METHODS
+    reason = "its objective has no maximum there" if method.spin_domains else "it sums over finitely many states"
+    return (
+        f"method {method.name!r} does not fit a SpinModel on {model.values!r}: {reason}. "
+        f"Use one of {', '.join(map(repr, fitting))}."
+    )
 
 
 def make_result(estimate: Estimate, method: str, options: Options, start: float) -> Result:

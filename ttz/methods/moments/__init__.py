@@ -1,0 +1,1 @@
+"""The mean and variance of the energy, over all states and layer by layer."""

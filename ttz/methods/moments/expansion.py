@@ -1,0 +1,114 @@
+"""The log weight as a sum of products of one-variable basis functions, merged across factors.
+
+Row 0 of each variable's basis is the constant 1. A product is filed under its key: the sorted state rows (see
+``ttz.graph.states``) of its other basis functions. Factors are never paired, so a hub costs no more than a chain.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from ttz.graph.states import state_offsets
+from ttz.models.mrf import FactorGroup
+
+Transform = Callable[[np.ndarray], np.ndarray]
+
+
+def helmert(values: np.ndarray) -> np.ndarray:
+    """Coefficients, along axis 0, in the Helmert basis, which is orthonormal under the uniform distribution.
+
+    Row a > 0 of the basis is (1, ..., 1, -a, 0, ..., 0) with a ones, times sqrt(d / (a (a + 1))).
+
+    >>> helmert(np.array([3.0, 1.0]))
+    array([2., 1.])
+    """
+    rows, norms = _helmert_rows(values)
+    sums = np.cumsum(values - values[0], axis=0)
+    rest = norms * (sums[:-1] - rows * (values[1:] - values[0]))
+    return np.concatenate([values.mean(axis=0, keepdims=True), rest])
+
+
+def helmert_transposed(coefficients: np.ndarray) -> np.ndarray:
+    """The transpose of :func:`helmert`, which carries a gradient back to the values."""
+    rows, norms = _helmert_rows(coefficients)
+    scaled = norms * coefficients[1:]
+    values = np.repeat(coefficients[:1] / len(coefficients), len(coefficients), axis=0)
+    values[:-1] += np.cumsum(scaled[::-1], axis=0)[::-1]
+    values[1:] -= rows * scaled
+    return values
+
+
+def _helmert_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.arange(1.0, len(values)).reshape(-1, *[1] * (values.ndim - 1))
+    return rows, (len(values) * rows * (rows + 1)) ** -0.5
+
+
+def along_each_axis(transform: Transform, tables: np.ndarray) -> np.ndarray:
+    """Apply ``transform`` to every state axis of a stack (k, *shape)."""
+    for _ in range(tables.ndim - 1):
+        tables = np.moveaxis(transform(np.ascontiguousarray(np.moveaxis(tables, -1, 0))), 0, 1)
+    return tables
+
+
+def merge_rows(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct rows of ``keys``, the sum of ``values`` (k, ...) over each, and the place of every given row."""
+    codes, span = np.zeros(len(keys), dtype=np.int64), 1
+    base = int(keys.max(initial=0)) + 1
+    for column in keys.T:
+        if span * base >= 2**62:
+            codes, span = np.unique(codes, return_inverse=True)[1], len(keys)
+        codes, span = codes * base + column, span * base
+    distinct, places = np.unique(codes, return_inverse=True)
+    examples, sums = np.zeros(len(distinct), dtype=np.int64), np.zeros((len(distinct), *values.shape[1:]))
+    examples[places] = np.arange(len(keys))
+    np.add.at(sums, places, values)
+    return keys[examples], sums, places
+
+
+@dataclass(frozen=True)
+class Level:
+    """The products of one order: distinct ``keys`` (k, order) and their merged ``coefficients``.
+
+    ``sources`` lists (group, flat table positions) in the order in which ``places`` gives their keys' numbers.
+    """
+
+    keys: np.ndarray
+    coefficients: np.ndarray
+    sources: list[tuple[int, np.ndarray]]
+    places: np.ndarray
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """``levels[t]`` holds the products of t + 1 basis functions."""
+
+    constant: float
+    levels: list[Level]
+
+
+def expand(cardinalities: np.ndarray, groups: Sequence[FactorGroup], transform: Transform = helmert) -> Expansion:
+    """Transform finite log tables, and add up the coefficients that have equal keys."""
+    offsets = state_offsets(cardinalities).astype(np.int32)
+    flats = [along_each_axis(transform, group.tables).reshape(len(group.tables), -1) for group in groups]
+    orders = [
+        reduce(np.add.outer, [(np.arange(d) > 0).astype(np.int8) for d in group.tables.shape[1:]]).ravel()
+        for group in groups
+    ]
+    levels = []
+    for order in range(1, max((group.scopes.shape[1] for group in groups), default=0) + 1):
+        sources = [(g, np.flatnonzero(orders[g] == order)) for g in range(len(groups)) if orders[g][-1] >= order]
+        keys = np.concatenate([_keys(offsets, groups[g], positions, order) for g, positions in sources])
+        keys.sort(axis=1)
+        values = np.concatenate([flats[g][:, positions].ravel() for g, positions in sources])
+        distinct, coefficients, places = merge_rows(keys, values)
+        levels.append(Level(distinct, coefficients, sources, places))
+    return Expansion(math.fsum(flat[:, 0].sum() for flat in flats), levels)
+
+
+def _keys(offsets: np.ndarray, group: FactorGroup, positions: np.ndarray, order: int) -> np.ndarray:
+    basis_rows = np.column_stack(np.unravel_index(positions, group.tables.shape[1:])).astype(np.int32)
+    axes = np.nonzero(basis_rows)[1].reshape(-1, order)
+    return (offsets[group.scopes][:, axes] + basis_rows[basis_rows > 0].reshape(-1, order)).reshape(-1, order)

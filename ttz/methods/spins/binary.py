@@ -1,0 +1,86 @@
+"""Run a method for spin models on positive binary tables: states 0 and 1 become spins -1 and +1."""
+
+from itertools import combinations
+
+import numpy as np
+import scipy.sparse
+
+from ttz.budget import Budget
+from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.states import product_tables, state_offsets
+from ttz.methods import Method
+from ttz.methods.iterative import StartOptions
+from ttz.methods.moments.expansion import expand
+from ttz.methods.refusals import ANY_TABLES, without_zeros
+from ttz.methods.spins.solution import Solution, Solver
+from ttz.models.spin import MAX_MAGNITUDE, SpinModel
+from ttz.result import Estimate
+
+
+class BinarySpins:
+    """The ``model`` on the ``free`` variables of a pruned graph; its log weight is the graph's less ``constant``."""
+
+    def __init__(self, graph: FactorGraph, method: str) -> None:
+        self.pruned = without_zeros(graph, method)
+        sizes = self.pruned.graph.cardinalities
+        if sizes.max(initial=0) > 2:
+            raise ValueError(
+                f"method {method!r} needs spins, but variable {sizes.argmax()} has {sizes.max()} states, and only "
+                f"binary tables convert. Write the model as a ttz.SpinModel, or use one of {ANY_TABLES}."
+            )
+        expansion = expand(sizes, self.pruned.graph.groups)
+        self.constant = expansion.constant + self.pruned.graph.constant
+        self.free = np.flatnonzero(sizes == 2)
+        self.numbers = np.cumsum(sizes == 2) - 1
+        n, spin_of_row = len(self.free), np.repeat(self.numbers, sizes)
+        h, J, terms = np.zeros(n), scipy.sparse.csr_array((n, n)), {}
+        for order, level in enumerate(expansion.levels, start=1):
+            # The Helmert function of two states is (1, -1), which is minus the spin.
+            scopes, coefficients = spin_of_row[level.keys], (-1) ** order * level.coefficients
+            if np.abs(coefficients).max() > MAX_MAGNITUDE:
+                raise ValueError(
+                    f"method {method!r} takes log weights up to {MAX_MAGNITUDE:g}; {ANY_TABLES} take more."
+                )
+            if order == 1:
+                h[scopes[:, 0]] = coefficients
+            elif order == 2:
+                J = scipy.sparse.csr_array((coefficients, tuple(scopes.T)), shape=(n, n))
+            else:
+                present = coefficients != 0
+                terms.update(zip(map(tuple, scopes[present].tolist()), coefficients[present].tolist(), strict=True))
+        self.model = SpinModel(h, J + J.T, terms=terms)
+
+    def estimate(self, solution: Solution) -> Estimate:
+        return solution.estimate.shifted(self.constant)
+
+    def beliefs(self, solution: Solution) -> Beliefs:
+        """Factor marginals are products plus the pair covariances, shrunk where an entry would turn negative."""
+        graph, m = self.pruned.graph, solution.state.m.clip(-1, 1)
+        q = np.ones(graph.cardinalities.sum())
+        first = state_offsets(graph.cardinalities)[self.free]
+        q[first], q[first + 1] = (1 - m) / 2, (1 + m) / 2
+        groups = []
+        for group, product in zip(graph.groups, product_tables(graph, q), strict=True):
+            spins, extra = self.numbers[group.scopes].T, np.zeros_like(product)
+            _, *states = np.indices(product.shape, sparse=True)
+            per_factor = (-1, *[1] * len(spins))
+            for a, b in combinations(range(len(spins)), 2):
+                pattern = (states[a] - 0.5) * (states[b] - 0.5) * product.sum(axis=(a + 1, b + 1), keepdims=True)
+                extra += solution.covariances(spins[a], spins[b]).reshape(per_factor) * pattern
+            room = np.divide(product, -extra, out=np.ones_like(product), where=product + extra < 0)
+            groups.append(np.maximum(product + room.reshape(len(room), -1).min(axis=1).reshape(per_factor) * extra, 0))
+        return self.pruned.restore(Beliefs(self.estimate(solution), q, tuple(groups)))
+
+
+def spin_method(name: str, solver: Solver, domains: tuple[str, ...]) -> Method:
+    """The method that runs ``solver`` on spin models of these domains, and on tables that convert."""
+
+    def solve(graph: FactorGraph, options: StartOptions, budget: Budget) -> Estimate:
+        spins = BinarySpins(graph, name)
+        return spins.estimate(solver(spins.model, options, budget))
+
+    def marginals(graph: FactorGraph, options: StartOptions, budget: Budget) -> Beliefs:
+        spins = BinarySpins(graph, name)
+        return spins.beliefs(solver(spins.model, options, budget))
+
+    return Method(name, StartOptions, solve, marginals, lambda *call: solver(*call).estimate, domains)

@@ -1,0 +1,136 @@
+"""Means, variances and covariances by susceptibility propagation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ttz.budget import Budget, open_budget
+from ttz.graph.factor_graph import FactorGraph
+from ttz.methods import get_method
+from ttz.methods.adaptive_tap import solve_adaptive_tap
+from ttz.methods.iterative import StartOptions
+from ttz.methods.refusals import require_memory
+from ttz.methods.spins.binary import BinarySpins
+from ttz.methods.spins.gaussian import Gaussian
+from ttz.methods.spins.naive import naive_state
+from ttz.methods.spins.system import SpinSystem
+from ttz.models.mrf import MRF
+from ttz.models.spin import SpinModel
+from ttz.solve import check_model
+
+
+@dataclass(frozen=True)
+class Susceptibility:
+    """The answer of :func:`ttz.susceptibility`. All figures are estimates.
+
+    Attributes
+    ----------
+    means, variances : ndarray, shape (n,)
+        Those of each variable's own distribution.
+    chi : ndarray, shape (n, n)
+        The covariances. Under ``"adaptive_tap"`` the diagonal equals ``variances``; under ``"mean_field"`` it does not.
+    reaction : ndarray, shape (n,)
+        The Onsager terms Lambda in ``chi = inv(diag(Lambda + 1 / variances) - J)``; zero under ``"mean_field"``.
+    converged : bool
+        Whether the iteration settled.
+    """
+
+    means: np.ndarray
+    variances: np.ndarray
+    chi: np.ndarray
+    reaction: np.ndarray
+    converged: bool
+
+
+def susceptibility(model: MRF | SpinModel, method: str = "adaptive_tap", **options: Any) -> Susceptibility:
+    """Estimate the variables' means and covariances, by the linear response of a mean-field solution.
+
+    Parameters
+    ----------
+    model : SpinModel, or MRF with positive binary tables
+        States 0 and 1 of an MRF count as spins -1 and +1. An observed variable has variance 0.
+    method : {"adaptive_tap", "mean_field"}
+        Improved susceptibility propagation (Yasuda and Tanaka 2013), or the plain one at the naive solution.
+    **options
+        As for that method in :func:`ttz.partition_function`.
+
+    Raises
+    ------
+    ValueError
+        If the model does not convert to spins, or the plain response is infinite.
+    BudgetError
+        If three n x n matrices do not fit in ``memory_limit``.
+
+    Examples
+    --------
+    >>> pair = SpinModel([0.0, 0.0], {(0, 1): 0.5})
+    >>> susceptibility(pair).chi.round(3)
+    array([[1.   , 0.414],
+           [0.414, 1.   ]])
+    >>> susceptibility(pair, "mean_field").chi.round(3)
+    array([[1.333, 0.667],
+           [0.667, 1.333]])
+    """
+    if method not in ("adaptive_tap", "mean_field"):
+        raise ValueError(
+            f"unknown method {method!r} for susceptibility. Choose 'adaptive_tap' for improved susceptibility "
+            "propagation, or 'mean_field' for the plain one."
+        )
+    check_model(model)
+    parsed = get_method(method).parse(options)
+    assert isinstance(parsed, StartOptions)
+    respond = _improved if method == "adaptive_tap" else _plain
+    with open_budget(parsed) as budget:
+        n = model.n_variables
+        require_memory(3 * 8 * n * n, budget, f"the {n:,} x {n:,} matrix chi", "Use ttz.marginals for the means alone")
+        if isinstance(model, SpinModel):
+            return respond(model, parsed, budget)
+        if model.cardinalities.max(initial=0) > 2:
+            raise ValueError(
+                f"variable {model.cardinalities.argmax()} has {model.cardinalities.max()} states, which have no "
+                "numeric values. Write the model as a ttz.SpinModel, or use ttz.marginals."
+            )
+        spins = BinarySpins(FactorGraph.from_model(model), method)
+        if spins.constant == -np.inf:
+            raise ValueError("the model has no distribution: Z is 0, since its zeros or evidence rule out every state")
+        return _with_fixed_spins(respond(spins.model, parsed, budget), spins, model)
+
+
+def _improved(model: SpinModel, options: StartOptions, budget: Budget) -> Susceptibility:
+    solution = solve_adaptive_tap(model, options, budget)
+    state, everyone = solution.state, np.arange(model.n_variables)
+    chi = solution.covariances(everyone[:, None], everyone)
+    return Susceptibility(state.m, state.s, chi, model.lam - state.L, state.converged)
+
+
+def _plain(model: SpinModel, options: StartOptions, budget: Budget) -> Susceptibility:
+    n = model.n_variables
+    if model.domain == "real":
+        gaussian = Gaussian(model, budget)
+        return Susceptibility(gaussian.mean, 1 / model.lam, gaussian.covariance(), np.zeros(n), True)
+    system = SpinSystem(model)
+    state = naive_state(system, options, budget)
+    spread = np.sqrt(state.s)
+    stiffness = (system.coupling_matrix(state.m) * spread * -spread[:, None]).toarray()
+    np.fill_diagonal(stiffness, 1.0)
+    try:
+        chi = np.linalg.inv(stiffness)
+    except np.linalg.LinAlgError:
+        raise ValueError(
+            "mean field is at a critical point here, so its chi is infinite. Use 'adaptive_tap'."
+        ) from None
+    chi *= spread
+    chi *= spread[:, None]
+    return Susceptibility(state.m, state.s, chi, np.zeros(n), state.converged)
+
+
+def _with_fixed_spins(found: Susceptibility, spins: BinarySpins, model: MRF) -> Susceptibility:
+    """Put back the variables that evidence or zeros fix."""
+    n, free = model.n_variables, spins.free
+    states = spins.pruned.original_states(np.zeros(n, dtype=np.int64))
+    states[list(model.evidence)] = list(model.evidence.values())
+    means, variances, reaction, chi = 2.0 * states - 1, np.zeros(n), np.zeros(n), np.zeros((n, n))
+    means[free], variances[free], reaction[free] = found.means, found.variances, found.reaction
+    chi[np.ix_(free, free)] = found.chi
+    return Susceptibility(means, variances, chi, reaction, found.converged)
