@@ -165,8 +165,8 @@ class _Stacks:
         for g, group in enumerate(self.groups):
             if group.scopes.shape[1] == 2:
                 rows, axes = np.nonzero(is_link[group.scopes])
-                ends = (np.full(len(rows), g), axes, rows, group.scopes[rows, axes], group.scopes[rows, 1 - axes])
-                found.append(np.stack(ends, axis=1))
+                own, other = group.scopes[rows, axes], group.scopes[rows, 1 - axes]
+                found.append(np.stack([np.full(len(rows), g), axes, rows, own, other], axis=1))
         ends = np.concatenate(found)
         ends = ends[np.argsort(ends[:, 3], kind="stable")]
         first = np.flatnonzero(np.diff(ends[:, 3]) == 0)
