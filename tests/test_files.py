@@ -127,7 +127,7 @@ def test_compression(save, monkeypatch, suffix, codec):
         ("m.uai", "MARKOV 2\n2 0 0", "line 2: a state count must be a whole number, at least 1"),
         ("m.uai", "MARKOV 1e15 2", "ends before the state counts"),
         ("m.uai", "MARKOV 1e30", "below 2\\*\\*53"),
-        ("m.uai", "MARKOV 1 2 1e15 1 0", "ends before the scope size of factor 1"),
+        ("m.uai", "MARKOV 1 2 1e15 1 0", "ends before the scopes of its"),
         ("m.uai", "MARKOV 1 2 1 1e15 0", "ends before the scope of factor 0"),
         ("m.uai", "MARKOV 1 1e15 0", "the limit is"),
         ("m.uai", "MARKOV 2 1e4 1e4 1 2 0 1 1e8 1", "ends before the table of factor 0"),
@@ -157,6 +157,11 @@ def test_any_missing_or_changed_word_reads_or_is_explained(save, name):
                 assert read_model(save(name, " ".join([*words[:at], word, *words[at + 1 :]]))).n_factors == 4
             except ValueError as error:
                 assert name in str(error)
+
+
+def test_a_long_tail_is_refused_without_being_parsed(save):
+    with pytest.raises(ValueError, match="line 10: more numbers follow"):
+        read_model(save("m.uai.gz", gzip.compress(PAIR.encode() + b"0 " * 2**22 + b"unread")))
 
 
 def test_extreme_entries_that_float64_holds_are_read(save):

@@ -181,7 +181,7 @@ def pairwise_model(
 ) -> MRF:
     """Log tables ``beta * fields[i]`` on sites and ``beta * values[e] * pattern`` on edges; ``pattern`` is 0 or +-1.
 
-    An ``offset`` adds a last factor, over no variables, with log weight ``beta * offset``.
+    An ``offset`` adds a last factor, over no variables, with log weight ``beta * offset``. The model keeps ``edges``.
     """
     (n, states), m = fields.shape, len(edges)
     check_entries(fields.size + m * pattern.size)
@@ -194,7 +194,7 @@ def pairwise_model(
         constant, offset_error = times_beta(np.array([[offset]]), beta)
         groups.append(FactorGroup(np.zeros((1, 0), np.int64), constant[0], np.array([n + m])))
         error += offset_error
-    return MRF.from_groups(np.full(n, states), groups, log=True, log_error=error + coupling_error, **naming)
+    return MRF.from_groups(np.full(n, states), groups, log=True, log_error=error + coupling_error, copy=False, **naming)
 
 
 def times_beta(rows: np.ndarray, beta: float) -> tuple[np.ndarray, float]:

@@ -27,15 +27,15 @@ class FactorError(ValueError):
         return f"factor {self.factor} {self.fault}"
 
 
-def real_array(values: ArrayLike, what: str) -> np.ndarray:
-    """A float64 copy of ``values``. Refuses text, complex numbers, and numbers that float64 turns into 0 or inf."""
+def real_array(values: ArrayLike, what: str, copy: bool = True) -> np.ndarray:
+    """``values`` as float64. Refuses text, complex numbers, and numbers that float64 turns into 0 or inf."""
     try:
         given = np.asarray(values)
         if given.dtype.kind not in "biufO":
             raise TypeError(f"its entries are of type {given.dtype}")
         check_entries(given.size)
         if given.dtype.kind != "O" and given.itemsize <= 8:
-            return given.astype(float, order="C")
+            return given.astype(float, order="C", copy=copy)
         with np.errstate(over="ignore"):
             rounded = given.astype(float, order="C")
     except (TypeError, ValueError, OverflowError) as error:

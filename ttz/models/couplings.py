@@ -1,5 +1,7 @@
 """Reading the fields h and couplings J of a spin model."""
 
+import itertools
+import operator
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -50,15 +52,16 @@ def _from_dict(J: Mapping[Any, Any]) -> tuple[int, np.ndarray, np.ndarray]:
         return 0, np.zeros((0, 2), np.int64), np.zeros(0)
     rule = "J's keys must be pairs of spin numbers, such as (0, 1), and its values single numbers"
     try:
-        edges = np.array(list(J))
-    except ValueError:
-        raise ValueError(rule) from None
+        spins = np.fromiter(map(operator.index, itertools.chain.from_iterable(J)), np.int64)
+    except (TypeError, OverflowError):
+        raise ValueError(f"{rule}. For named spins, see ttz.models.from_networkx.") from None
     values = finite_array(list(J.values()), "J")
-    if edges.dtype.kind not in "iu" or edges.shape != (len(J), 2) or values.ndim != 1:
-        raise ValueError(f"{rule}. For named spins, see ttz.models.from_networkx.")
-    low, high = np.minimum(*edges.T).astype(np.int64), np.maximum(*edges.T).astype(np.int64)
+    if set(map(len, J)) != {2} or values.ndim != 1:
+        raise ValueError(rule)
+    edges = spins.reshape(-1, 2)
+    low, high = np.minimum(*edges.T), np.maximum(*edges.T)
     for wrong, fault in (
-        ((low < 0) | (high < 0) | (high >= MAX_STATES), f", but spins are numbered from 0 to below {MAX_STATES:,}"),
+        ((low < 0) | (high >= MAX_STATES), f", but spins are numbered from 0 to below {MAX_STATES:,}"),
         (low == high, ", which couples a spin to itself. Remove it."),
     ):
         if wrong.any():
@@ -68,7 +71,7 @@ def _from_dict(J: Mapping[Any, Any]) -> tuple[int, np.ndarray, np.ndarray]:
     if len(twice):
         i, j = divmod(int(twice[0]), MAX_STATES)
         raise ValueError(f"J has both ({i}, {j}) and ({j}, {i}). Each pair counts once, so keep one of them.")
-    return int(high.max()) + 1, edges.astype(np.int64), values
+    return int(high.max()) + 1, edges, values
 
 
 def _from_matrix(J: Any) -> tuple[int, np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """A discrete Markov random field, with its factors stored as arrays grouped by shape."""
 
-import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from copy import copy as shallow_copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -101,23 +101,28 @@ class MRF:
         names: Iterable[Hashable] | None = None,
         state_labels: Iterable[Iterable[Hashable]] | None = None,
         evidence: Mapping[Any, Any] | None = None,
+        copy: bool = True,
     ) -> "MRF":
         """A model from factors that are already stacked, with no Python loop over them.
 
         The groups' ``index`` arrays hold 0, 1, 2, ... once each between them. Intervals for the model are widened
-        by ``log_error`` each way. The other parameters are those of :class:`MRF`.
+        by ``log_error`` each way. With ``copy=False`` the model may keep the arrays themselves, and makes them
+        read-only. The other parameters are those of :class:`MRF`.
         """
         if not 0 <= log_error < np.inf:
             raise ValueError(f"log_error must be finite and not negative, not {log_error}")
         model = cls(cardinalities, log=log, names=names, state_labels=state_labels, evidence=evidence)
         groups = list(groups)
         checks.check_entries(sum(np.size(group.tables) for group in groups))
-        copies = [_copied(group) for group in groups if len(group.index)]
-        numbers = np.sort(np.concatenate([np.arange(0), *(group.index for group in copies)]))
-        if not np.array_equal(numbers, np.arange(len(numbers))):
+        groups = [_typed(group, copy) for group in groups if len(group.index)]
+        seen = np.zeros(sum(len(group.index) for group in groups), bool)
+        for group in groups:
+            if group.index.min() >= 0 and group.index.max() < len(seen):
+                seen[group.index] = True
+        if not seen.all():
             raise ValueError("between them, the groups' index arrays must hold 0, 1, 2, ... once each")
         model.log_error = float(log_error)
-        model._store(copies)
+        model._store(groups)
         return model
 
     @property
@@ -169,7 +174,7 @@ class MRF:
 
     def without_evidence(self) -> "MRF":
         """This model with no variable observed. The two share their tables."""
-        model = copy.copy(self)
+        model = shallow_copy(self)
         model.evidence = {}
         return model
 
@@ -224,9 +229,9 @@ class MRF:
         self.groups = tuple(groups)
 
 
-def _copied(group: FactorGroup) -> FactorGroup:
+def _typed(group: FactorGroup, copy: bool) -> FactorGroup:
     scopes, index = np.asarray(group.scopes), np.asarray(group.index)
-    tables = checks.real_array(group.tables, "a group's tables")
+    tables = checks.real_array(group.tables, "a group's tables", copy)
     if scopes.ndim != 2 or not index.shape == scopes.shape[:1] == tables.shape[:1]:
         raise ValueError(
             "a group of k factors needs scopes of shape (k, arity), tables (k, ...) and index (k,), "
@@ -236,4 +241,4 @@ def _copied(group: FactorGroup) -> FactorGroup:
         raise ValueError("a group's scopes and index must be arrays of integers")
     if scopes.shape[1] > checks.MAX_ARITY:
         raise ValueError(f"a group's scopes hold at most {checks.MAX_ARITY} variables; drop those with one state")
-    return FactorGroup(scopes.astype(np.int64, order="C"), tables, index.astype(np.int64))
+    return FactorGroup(scopes.astype(np.int64, order="C", copy=copy), tables, index.astype(np.int64, copy=copy))

@@ -134,7 +134,7 @@ def _converted(model: MRF, log: bool, observed: Mapping[int, int]) -> MRF:
     for k, (v, state) in enumerate(observed.items(), model.n_factors):
         table = np.where(np.arange(model.cardinalities[v]) == state, allowed, forbidden)
         groups.append(FactorGroup(np.array([[v]]), table[None], np.array([k])))
-    return MRF.from_groups(model.cardinalities, groups, log=log)
+    return MRF.from_groups(model.cardinalities, groups, log=log, copy=False)
 
 
 def _converted_tables(group: FactorGroup, from_log: bool, to_log: bool) -> np.ndarray:

@@ -13,11 +13,16 @@ import numpy as np
 from ttz.models.files.tokens import Tokens
 from ttz.models.mrf import MRF
 
+MAX_NUMBERS = 2**24
+"""The most numbers that an evidence file may hold."""
+
 
 def read_evidence(path: Path, model: MRF, sample: int | None) -> dict[int, int]:
     """One sample of the file, as numbers of the model's variables and states."""
     tokens = Tokens(path)
-    numbers = tokens.whole(np.arange(len(tokens)), "a count, variable or state").tolist()
+    if tokens.reach(MAX_NUMBERS + 1):
+        raise ValueError(f"{path}: holds more than the limit of {MAX_NUMBERS:,} numbers of evidence")
+    numbers = tokens.whole(np.arange(len(tokens.numbers)), "a count, variable or state").tolist()
     starts = _sample_starts(tokens, numbers)
     if sample is None and len(starts) > 1:
         raise ValueError(

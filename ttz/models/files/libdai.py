@@ -36,13 +36,14 @@ def read_fg(path: Path) -> MRF:
     entries = np.zeros(sizes.sum())
     entries[slots] = values
     names = None if np.array_equal(labels, np.arange(len(labels))) else labels.tolist()
-    return MRF.from_groups(scopes.counts, scopes.groups(entries, starts, first_fastest=True), names=names)
+    return MRF.from_groups(scopes.counts, scopes.groups(entries, starts, first_fastest=True), names=names, copy=False)
 
 
 def _read_blocks(tokens: Tokens) -> np.ndarray:
     """Three rows: where each block begins, its number of variables, and its number of listed entries."""
     at, blocks = 1, []
     m = tokens.count(0, "the number of factors")
+    tokens.need(at + 2 * m, f"its {m} factors are complete")
     for k in range(m):
         arity = tokens.count(at, f"the scope size of factor {k}")
         listed = tokens.count(at + 1 + 2 * arity, f"the entry count of factor {k}")

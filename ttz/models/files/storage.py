@@ -55,7 +55,9 @@ def write_texts(texts: Mapping[Path, Iterable[str]]) -> None:
             draft = drafts[target] = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent)), path.name
             )
-            with _OPENERS.get(path.suffix.lower(), open)(draft, "wt", encoding="ascii", newline="\n") as stream:
+            with _OPENERS.get(path.suffix.lower(), open)(
+                draft, "wt", encoding="utf-8", errors="surrogateescape", newline="\n"
+            ) as stream:
                 stream.writelines(pieces)
             if target.exists():
                 shutil.copymode(target, draft)

@@ -20,7 +20,8 @@ _SPACE = re.compile(r"\s")
 class Tokens:
     """The words of a file, less ``#`` comments and its header, as the float64 array ``numbers``.
 
-    Memory follows what the file holds, never what it declares. ``headers`` lists the words it may begin with.
+    Words are parsed as they are asked for, so the work follows the smaller of what the file holds and what it
+    declares. ``headers`` lists the words that it may begin with.
     """
 
     def __init__(self, path: Path, headers: tuple[str, ...] = ()) -> None:
@@ -32,14 +33,22 @@ class Tokens:
         if headers and first[0].upper() not in headers:
             raise self._fault_at(first.start(), f"expected {' or '.join(headers)}, {_found(first[0])}")
         self._start = first.end() if headers else 0
-        parts, done = [np.zeros(0)], 0
-        for _, piece in self._pieces():
-            parts.append(self._parse(piece.split(), done))
-            done += len(parts[-1])
-        self.numbers = np.concatenate(parts)
+        self._unread = self._pieces()
+        self.numbers = self._room = np.zeros(0)
 
-    def __len__(self) -> int:
-        return len(self.numbers)
+    def reach(self, end: int) -> bool:
+        """Parse until ``numbers`` has at least ``end`` entries; False if the file ends before that."""
+        while (done := len(self.numbers)) < end:
+            _, piece = next(self._unread, (0, ""))
+            if not piece:
+                return False
+            values = self._parse(piece.split(), done)
+            if done + len(values) > len(self._room):
+                self._room = np.empty(2 * done + len(values))
+                self._room[:done] = self.numbers
+            self.numbers = self._room[: done + len(values)]
+            self.numbers[done:] = values
+        return True
 
     def fault(self, position: int, cause: str) -> ValueError:
         """The error to raise for the number at ``position``; past the last number, for the end of the file."""
@@ -54,7 +63,7 @@ class Tokens:
     def count(self, position: int, what: str) -> int:
         """The whole number at ``position``."""
         if position >= len(self.numbers):
-            raise self.fault(position, f"the file ends before {what}")
+            self.need(position + 1, what)
         value = self.numbers.item(position)
         if not (0 <= value <= _LARGEST_WHOLE and value.is_integer()):
             raise self._not_whole(position, what, 0)
@@ -70,12 +79,12 @@ class Tokens:
 
     def need(self, end: int, what: str) -> None:
         """Refuse a file with fewer than ``end`` numbers."""
-        if end > len(self.numbers):
-            raise self.fault(end, f"the file ends before {what}")
+        if 2 * end - 1 > len(self._text) or not self.reach(end):
+            raise self._fault_at(len(self._text.rstrip()), f"the file ends before {what}")
 
     def finish(self, end: int, what: str) -> None:
         """Refuse a file with more than ``end`` numbers."""
-        if end < len(self.numbers):
+        if self.reach(end + 1):
             raise self.fault(end, f"more numbers follow {what}")
 
     def line_lengths(self) -> list[int]:

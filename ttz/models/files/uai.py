@@ -18,7 +18,9 @@ def read_uai(path: Path, log: bool) -> MRF:
     sizes = scopes.sizes()
     ends = first_table + np.cumsum(sizes + 1)
     heads = ends - sizes - 1
-    present = heads[heads < len(tokens)]
+    end = first_table + int((sizes + 1).sum())
+    tokens.reach(end)
+    present = heads[heads < len(tokens.numbers)]
     wrong = tokens.numbers[present] != sizes[: len(present)]
     if wrong.any():
         k = wrong.argmax()
@@ -27,24 +29,26 @@ def read_uai(path: Path, log: bool) -> MRF:
             f"the table of factor {k} should begin with its entry count, {sizes[k]}, but found "
             f"{tokens.numbers[heads[k]]:.15g}. Check its scope, and the length of what comes before it.",
         )
-    end = first_table + int((sizes + 1).sum())
-    tokens.need(end, f"the table of factor {(ends <= len(tokens)).sum()} is complete; it declares {len(sizes)} factors")
+    complete = (ends <= len(tokens.numbers)).sum()
+    tokens.need(end, f"the table of factor {complete} is complete; it declares {len(sizes)} factors")
     tokens.finish(end, f"the last table; the file declares {len(sizes)} factors")
     if bad := find_bad_entry(tokens.numbers[first_table:], log):
         at = first_table + bad[0]
         raise tokens.fault(at, f"factor {(ends <= at).sum()} has the entry {tokens.numbers[at]}. {bad[1]}")
-    return MRF.from_groups(scopes.counts, scopes.groups(tokens.numbers, heads + 1, first_fastest=False), log=log)
+    groups = scopes.groups(tokens.numbers, heads + 1, first_fastest=False)
+    return MRF.from_groups(scopes.counts, groups, log=log, copy=False)
 
 
 def _read_scopes(tokens: Tokens) -> tuple[Scopes, int]:
     n = tokens.count(0, "the number of variables")
     tokens.need(1 + n, f"the state counts of its {n} variables are complete")
     counts = tokens.whole(np.arange(1, 1 + n), "a state count", least=1)
-    at, starts = 2 + n, []
-    for k in range(tokens.count(1 + n, "the number of factors")):
+    at, starts, m = 2 + n, [], tokens.count(1 + n, "the number of factors")
+    tokens.need(at + m, f"the scopes of its {m} factors are complete")
+    for k in range(m):
         starts.append(at)
         at += 1 + tokens.count(at, f"the scope size of factor {k}")
-    tokens.need(at, f"the scope of factor {len(starts) - 1} is complete")
+    tokens.need(at, f"the scope of factor {m - 1} is complete")
     places = np.array(starts, np.int64)
     arities = np.diff(places, append=at) - 1
     positions = spans(places + 1, arities)
