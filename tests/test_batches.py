@@ -1,0 +1,142 @@
+import itertools
+import multiprocessing
+import os
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+import ttz
+from ttz.batches import WorkerPool
+from ttz.models import grid
+
+MODELS = [grid(4, J="uniform", h="uniform", rng=seed) for seed in range(12)]
+
+
+def numbers(outcomes):
+    return {o.key: o.error or (o.result.log_z, o.result.lower, o.result.upper) for o in outcomes}
+
+
+def after_a_pause(model):
+    time.sleep(0.2)
+    return model
+
+
+class ThreadReporter(ttz.MRF):
+    """Fails from inside the solver, with the BLAS thread counts in force there."""
+
+    def __getattribute__(self, name):
+        if name == "groups":
+            raise RuntimeError({pool["num_threads"] for pool in threadpool_info()})
+        return super().__getattribute__(name)
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
+        yield executor
+
+
+def test_a_pool_gives_the_numbers_of_single_calls_and_survives_failures(pool, tmp_path):
+    ttz.write_model(MODELS[0], tmp_path / "m.LG")
+    sources = [*MODELS, tmp_path / "m.LG", partial(grid, 3), tmp_path / "absent.uai", partial(grid, -1), lambda: 0]
+    found = numbers(ttz.batch(sources, "exact", executor=pool, in_flight=3))
+    for key, model in enumerate([*MODELS, ttz.read_model(tmp_path / "m.LG"), grid(3)]):
+        result = ttz.partition_function(model, "exact", threads=1)
+        assert found[key] == (result.log_z, result.lower, result.upper)
+    assert found[14].startswith("FileNotFoundError") and found[15].startswith("ValueError")
+    assert "pickle" in found[16].lower()
+
+
+def test_a_generator_as_seed_gives_the_same_numbers_everywhere(pool):
+    serial, pooled = (
+        numbers(ttz.batch(MODELS[:3], "ais", executor=executor, rng=np.random.default_rng(1), effort=1e-3))
+        for executor in (None, pool)
+    )
+    assert serial == pooled and all(isinstance(value, tuple) for value in serial.values())
+
+
+def test_workers_use_one_blas_thread_unless_told(pool):
+    for options, expected in (({}, "{1}"), ({"threads": 2}, "{2}")):
+        (outcome,) = ttz.batch([ThreadReporter([2])], "exact", executor=pool, **options)
+        assert outcome.error == f"RuntimeError: {expected}"
+
+
+def test_an_endless_stream_is_read_only_as_needed():
+    drawn = itertools.count()
+    with ThreadPoolExecutor(1) as executor:
+        outcomes = ttz.batch((MODELS[0] for _ in drawn), "exact", executor=executor, in_flight=4)
+        assert len(list(itertools.islice(outcomes, 6))) == 6
+        outcomes.close()
+    assert next(drawn) <= 10
+
+
+def test_submitted_work_is_handed_over_when_the_stream_fails():
+    def stream():
+        yield from MODELS[:3]
+        raise KeyError("no more")
+
+    keys = []
+    with ThreadPoolExecutor(1) as executor, pytest.raises(KeyError, match="no more"):
+        for outcome in ttz.batch(stream(), "exact", executor=executor):
+            keys.append(outcome.key)
+    assert sorted(keys) == [0, 1, 2]
+
+
+def test_progress_and_keys(capsys):
+    assert [outcome.key for outcome in ttz.batch({"a": MODELS[0], "b": MODELS[1]}, "exact", progress=True)] == [
+        "a",
+        "b",
+    ]
+    assert "2/2" in capsys.readouterr().err
+
+
+def test_bad_calls_fail_before_any_iteration():
+    with pytest.raises(TypeError, match="has no option 'rank'"):
+        ttz.batch(MODELS, "exact", rank=3)
+    with pytest.raises(TypeError, match="get_executor"):
+        ttz.batch(MODELS, executor=2)
+    with pytest.raises(TypeError, match="must be a list"):
+        ttz.batch("model.uai")
+
+
+def test_a_dying_process_fails_only_its_own_model():
+    with WorkerPool(1) as executor:
+        found = numbers(ttz.batch([MODELS[0], partial(os._exit, 1), MODELS[1]], "exact", executor=executor))
+    assert found.pop(1).startswith("BrokenProcessPool")
+    assert found == numbers(ttz.batch({0: MODELS[0], 2: MODELS[1]}, "exact"))
+
+
+@pytest.fixture
+def client():
+    distributed = pytest.importorskip("distributed")
+    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, distributed.Client(cluster) as connected:
+        yield connected
+
+
+@pytest.mark.slow
+def test_dask_loses_nothing_when_a_worker_is_stopped(client):
+    sources = [partial(after_a_pause, model) for model in MODELS * 2]
+    outcomes = ttz.batch(sources, "exact", executor=client.get_executor(pure=False))
+    found = list(itertools.islice(outcomes, 4))
+    before = set(client.nthreads())
+    client.cluster.sync(client.cluster.workers[0].kill)
+    found += outcomes
+    assert before - set(client.nthreads())
+    assert len(found) == 24 and numbers(found) == numbers(ttz.batch(MODELS * 2, "exact"))
+
+
+@pytest.mark.slow
+def test_slices_of_one_contraction_run_on_dask(client):
+    from distributed import get_task_stream
+
+    model, limit = grid(16, J="uniform", h="uniform"), 1e6
+    with get_task_stream(client) as stream:
+        spread = ttz.partition_function(model, "exact", memory_limit=limit, executor=client.get_executor(pure=False))
+    whole = ttz.partition_function(model, "exact")
+    assert len(stream.data) > 1
+    assert spread.width < 1e-9 and spread.lower <= whole.upper and whole.lower <= spread.upper
