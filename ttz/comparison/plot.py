@@ -1,0 +1,88 @@
+"""A comparison as a picture. Needs matplotlib."""
+
+import math
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from ttz.comparison.cells import Cell
+from ttz.comparison.escapes import printable
+
+_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+_MOST_TICKS = 30
+
+
+def new_figure() -> Any:
+    """An empty figure that belongs to no window."""
+    try:
+        from matplotlib.figure import Figure
+    except ImportError as error:
+        raise ImportError("plots need matplotlib: pip install matplotlib") from error
+    return Figure(figsize=(9, 6.5), layout="constrained")
+
+
+def draw(cells: Sequence[Cell]) -> Any:
+    """Errors above and times below, with models along the axis and one colour for each method."""
+    figure = new_figure()
+    errors, times = figure.subplots(2, sharex=True, height_ratios=(2, 1))
+    models = {model: place for place, model in enumerate(dict.fromkeys(cell.model for cell in cells))}
+    methods = list(dict.fromkeys(cell.method for cell in cells))
+    shifts = np.linspace(-0.35, 0.35, len(methods) + 2)[1:-1]
+    handles = []
+    for m, (method, shift, marker) in enumerate(zip(methods, shifts, cycle("osDP*Xph<>d"), strict=False)):
+        placed = [(models[cell.model] + shift, cell) for cell in cells if cell.method == method]
+        timed = [(x, cell.result.seconds) for x, cell in placed if cell.result is not None]
+        handles.append(_points(times, timed, color=f"C{m}", marker=marker))
+        _draw_errors(errors, placed, f"C{m}", marker)
+    keys: dict[str, dict[str, Any]] = {
+        "error at most": {"marker": "v", "markerfacecolor": "none"},
+        "error at least": {"marker": "^", "markerfacecolor": "none"},
+        "error in this range": {"marker": "|", "markersize": 14},
+        "exact (floor)": {"marker": "_"},
+        "failed, infinite or\nunknown (ceiling)": {"marker": "x"},
+    }
+    handles += [_points(errors, [], color="black", **style) for style in keys.values()]
+    legend = figure.legend(handles, ["?"] * len(handles), loc="outside right upper")
+    for label, text in zip(legend.get_texts(), [*map(_label, methods), *keys], strict=True):
+        label.set(text=text, **_PLAIN)
+    shown = list(models)[:: math.ceil(len(models) / _MOST_TICKS)]
+    times.set_xticks([models[name] for name in shown], [*map(_label, shown)], rotation=30, ha="right", **_PLAIN)
+    errors.set(yscale="log", ylabel="|error of ln Z|", xlim=(-0.5, len(models) - 0.5))
+    times.set(yscale="log", ylabel="seconds")
+    for axes in (errors, times):
+        axes.grid(axis="y", alpha=0.3)
+    return figure
+
+
+def _draw_errors(axes: Any, placed: list[tuple[float, Cell]], colour: str, marker: str) -> None:
+    marks: dict[str, list[tuple[float, float]]] = {symbol: [] for symbol in (marker, "v", "^", "_", "x")}
+    for x, cell in placed:
+        least, most = cell.error_size
+        if most == 0:
+            marks["_"].append((x, 0.02))
+        elif most == math.inf:
+            marks["^"].append((x, least)) if 0 < least < most else marks["x"].append((x, 0.98))
+        elif cell.error_is_sharp or least == 0:
+            marks[marker if least else "v"].append((x, most))
+        else:
+            axes.plot([x, x], [least, most], color=colour, marker="_")
+    for symbol, points in marks.items():
+        style: dict[str, Any] = {
+            "color": colour,
+            "marker": symbol,
+            "markerfacecolor": colour if symbol == marker else "none",
+        }
+        if symbol in "_x":  # these sit at the edge of the panel, whatever its scale
+            style |= {"transform": axes.get_xaxis_transform(), "scaley": False}
+        _points(axes, points, **style)
+
+
+def _points(axes: Any, points: list[tuple[float, float]], **style: Any) -> Any:
+    return axes.plot([x for x, _ in points], [y for _, y in points], linestyle="none", **style)[0]
+
+
+def _label(text: str) -> str:
+    text = printable(text)
+    return text if len(text) <= 40 else f"{text[:12]}...{text[-25:]}"
