@@ -10,8 +10,8 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import ttz
-from ttz.batches import WorkerPool
-from ttz.models import grid
+from ttz.models import grid, sherrington_kirkpatrick
+from ttz.worker_pool import WorkerPool
 
 MODELS = [grid(4, J="uniform", h="uniform", rng=seed) for seed in range(12)]
 
@@ -106,8 +106,16 @@ def test_bad_calls_fail_before_any_iteration():
 def test_a_dying_process_fails_only_its_own_model():
     with WorkerPool(1) as executor:
         found = numbers(ttz.batch([MODELS[0], partial(os._exit, 1), MODELS[1]], "exact", executor=executor))
-    assert found.pop(1).startswith("BrokenProcessPool")
+    assert found.pop(1).startswith("ChildProcessError: the worker died with exit code 1")
     assert found == numbers(ttz.batch({0: MODELS[0], 2: MODELS[1]}, "exact"))
+
+
+def test_an_interrupt_does_not_wait_for_the_workers():
+    with pytest.raises(KeyboardInterrupt), WorkerPool(1) as executor:
+        assert isinstance(executor.submit(int, "x").exception(), ValueError)
+        jobs = [executor.submit(time.sleep, 600) for _ in range(3)]
+        raise KeyboardInterrupt
+    assert all(job.cancelled() or job.exception() for job in jobs)
 
 
 @pytest.fixture
@@ -134,9 +142,9 @@ def test_dask_loses_nothing_when_a_worker_is_stopped(client):
 def test_slices_of_one_contraction_run_on_dask(client):
     from distributed import get_task_stream
 
-    model, limit = grid(16, J="uniform", h="uniform"), 1e6
+    model, limit = sherrington_kirkpatrick(18), 1e6
     with get_task_stream(client) as stream:
         spread = ttz.partition_function(model, "exact", memory_limit=limit, executor=client.get_executor(pure=False))
     whole = ttz.partition_function(model, "exact")
-    assert len(stream.data) > 1
+    assert spread.details["slices"] > 1 and stream.data
     assert spread.width < 1e-9 and spread.lower <= whole.upper and whole.lower <= spread.upper

@@ -164,8 +164,9 @@ def test_resuming_after_a_spreadsheet_saved_the_file(tmp_path, solved):
     writer.writeheader()
     writer.writerows([*rows, {"mine": "my total"}])
     path.write_bytes(b"\xef\xbb\xbf" + stream.getvalue().rstrip().encode("cp1252"))
-    solved.clear()
-    assert run(path).to_csv() == first.to_csv() and not solved
+    run(path, {"001": MODELS["001"]})
+    assert rows_of(path)[3]["model"] == "'=caf\xe9"
+    assert run(path).to_csv() == first.to_csv() and len(solved) == 9
     assert path.read_bytes().count(b"d\xe9j\xe0\nvu") == 9 and rows_of(path)[-1]["mine"] == "my total"
 
 

@@ -1,11 +1,8 @@
 """Many models, on any executor."""
 
-import multiprocessing
 import os
-import signal
-import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any
@@ -154,9 +151,8 @@ def run_jobs(
     def collect(leave: int) -> Iterator[Outcome]:
         while len(pending) > leave or not finished.empty():
             future = finished.get()
-            error = "the job was cancelled" if future.cancelled() else future.exception()
-            answer = future.result() if error is None else error if isinstance(error, str) else failure_text(error)
-            yield _outcome(pending.pop(future), answer)
+            error = CancelledError("the executor cancelled the job") if future.cancelled() else future.exception()
+            yield _outcome(pending.pop(future), future.result() if error is None else failure_text(error))
 
     try:
         for key, job in jobs:
@@ -179,37 +175,3 @@ def run_jobs(
 
 def _outcome(key: Any, answer: Result | str) -> Outcome:
     return Outcome(key, error=answer) if isinstance(answer, str) else Outcome(key, answer)
-
-
-class WorkerPool(Executor):
-    """An executor of ``workers`` processes in which the death of one fails only the job that it was running.
-
-    A ``ProcessPoolExecutor`` fails all its jobs then, as when the system kills a worker for its memory. Processes
-    are spawned, so a script needs the usual ``if __name__ == "__main__":`` guard.
-    """
-
-    def __init__(self, workers: int) -> None:
-        check_count("workers", workers)
-        self._threads = ThreadPoolExecutor(workers)
-        self._processes: dict[int, ProcessPoolExecutor] = {}
-
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
-        return self._threads.submit(self._run, fn, args, kwargs)
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        self._threads.shutdown(wait, cancel_futures=cancel_futures)
-        while wait and self._processes:
-            self._processes.popitem()[1].shutdown()
-
-    def _run(self, fn: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
-        """Each thread feeds a process of its own, and replaces it if it dies."""
-        thread = threading.get_ident()
-        if thread not in self._processes:
-            context = multiprocessing.get_context("spawn")
-            quiet_interrupt = (signal.SIGINT, signal.SIG_DFL)
-            self._processes[thread] = ProcessPoolExecutor(1, context, signal.signal, quiet_interrupt)
-        try:
-            return self._processes[thread].submit(fn, *args, **kwargs).result()
-        except BrokenExecutor:
-            self._processes.pop(thread).shutdown()
-            raise

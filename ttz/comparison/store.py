@@ -46,7 +46,8 @@ class Store:
                 continue
             run, result = record
             place = self._place(run)
-            self._rows[place] = row
+            # A spreadsheet may have dropped the apostrophe that keeps a name from being a formula.
+            self._rows[place] = row | {name: for_spreadsheet(run[name]) for name in ("model", "method")}
             if result is None:
                 self._failures[run["model"], run["method"]] = place
             else:
