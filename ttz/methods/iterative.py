@@ -9,8 +9,6 @@ DEFAULT_SWEEPS = 2000
 RACE_SWEEPS, RACE_TOL = 100, 1e-4
 """How long all starts run side by side before the best goes on alone."""
 
-_SWEEP_SECONDS_FOR_STARTS = 0.02
-
 
 @dataclass(frozen=True, kw_only=True)
 class SweepOptions(Options):
@@ -40,7 +38,3 @@ class StartOptions(SweepOptions):
         super().__post_init__()
         if self.starts is not None:
             check_count("starts", self.starts)
-
-    def starts_for(self, work: float) -> int:
-        """The number of starts, where each adds ``work`` nominal seconds to a sweep."""
-        return self.starts or min(max(int(_SWEEP_SECONDS_FOR_STARTS / work), 4), 12)

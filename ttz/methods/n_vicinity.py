@@ -13,17 +13,16 @@ from ttz.graph.allowed import entries_at
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.fields import LocalFields
 from ttz.graph.simplify import Pruned
+from ttz.graph.starts import default_starts, starting_points
 from ttz.graph.states import best_states, point_masses, state_offsets
 from ttz.methods import Method
-from ttz.methods.mean_field.tables import starting_points
 from ttz.methods.moments.layers import Layers, layer_moments
 from ttz.methods.refusals import without_zeros
 from ttz.options import OptionError, Options, check_flag
 from ttz.result import Estimate
 
 _SMALLEST_SPREAD = 1e-6
-_MOST_STARTS, _MOST_SWEEPS = 32, 100
-_SWEEP_SECONDS_FOR_STARTS = 0.02
+_MOST_SWEEPS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,10 +88,8 @@ def _renumbered(pruned: Pruned, reference: Sequence[int]) -> np.ndarray:
 def _low_state(graph: FactorGraph, budget: Budget) -> np.ndarray:
     """The best end point of greedy ascent, one variable at a time, from several starts."""
     fields, sizes = LocalFields(graph), graph.cardinalities
-    wanted = min(max(int(_SWEEP_SECONDS_FOR_STARTS / fields.column_work), 4), _MOST_STARTS)
-    points = islice(
-        starting_points(graph, _MOST_SWEEPS // 4, budget), min(wanted, fields.columns_within(budget.memory))
-    )
+    count = min(default_starts(fields.column_work), fields.columns_within(budget.memory))
+    points = islice(starting_points(graph, fields, budget), count)
     q = point_masses(sizes, best_states(sizes, np.column_stack(list(points))))[fields.order]
     for _ in range(_MOST_SWEEPS):
         if budget.exhausted:

@@ -1,7 +1,6 @@
 """Naive mean field on any tables: coordinate ascent from several starts, then on from the best."""
 
 import math
-from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
@@ -10,21 +9,18 @@ from ttz.budget import Budget
 from ttz.graph.allowed import search_allowed_state
 from ttz.graph.factor_graph import Beliefs, FactorGraph
 from ttz.graph.fields import LocalFields
-from ttz.graph.messages import belief_propagation
+from ttz.graph.starts import default_starts, starting_points
 from ttz.graph.states import (
     best_states,
-    normalised,
     point_masses,
     product_tables,
     softmax,
-    unary_logs,
 )
 from ttz.methods.iterative import RACE_SWEEPS, RACE_TOL, StartOptions
 from ttz.methods.mean_field.bound import proved_lower_bound
 from ttz.result import Estimate
 
 _PENALTIES = np.geomspace(1.0, 1e4, 30)
-_MESSAGE_SWEEPS = 50
 
 
 def mean_field_beliefs(graph: FactorGraph, options: StartOptions, budget: Budget) -> Beliefs:
@@ -37,8 +33,8 @@ def best_product(graph: FactorGraph, options: StartOptions, budget: Budget) -> t
     """The proved bound and the probabilities of the best start, run until it settles."""
     fields = LocalFields(graph)
     budget.spend(fields.setup_work)
-    count = options.starts_for(fields.column_work)
-    points = islice(starting_points(graph, min(options.sweep_limit, _MESSAGE_SWEEPS), budget), count)
+    count = options.starts or default_starts(fields.column_work)
+    points = islice(starting_points(graph, fields, budget, options.sweep_limit), count)
     lower, best, sweeps, step, tried = -math.inf, np.zeros(len(fields.order)), 0, math.inf, 0
     while (tried == 0 or not budget.exhausted) and (
         batch := list(islice(points, fields.columns_within(budget.memory)))
@@ -68,20 +64,6 @@ def best_product(graph: FactorGraph, options: StartOptions, budget: Budget) -> t
     lower = graph.lift(Estimate(lower, lower)).lower
     upper = -math.inf if graph.constant == -math.inf else math.inf
     return Estimate(lower, lower, upper, bool(step <= options.step_tol), details), best[fields.place]
-
-
-def starting_points(graph: FactorGraph, message_sweeps: int, budget: Budget) -> Iterator[np.ndarray]:
-    """Distributions without end: uniform, all in the last state, by the unary tables, by messages, then others."""
-    sizes = graph.cardinalities
-    yield np.repeat(1 / sizes, sizes)
-    yield point_masses(sizes, sizes[:, None] - 1)[:, 0]
-    yield normalised(sizes, unary_logs(graph))
-    with budget.at_most(budget.remaining / 8):
-        messages = belief_propagation(graph, budget, max_sweeps=message_sweeps, step_tol=1e-3)
-    yield normalised(sizes, messages.log_beliefs)
-    yield point_masses(sizes, np.zeros((len(sizes), 1), dtype=np.int64))[:, 0]
-    while True:
-        yield normalised(sizes, budget.rng.standard_normal(sizes.sum()))
 
 
 def _ascend(fields: LocalFields, q: np.ndarray, limit: int, tol: float, budget: Budget) -> tuple[int, np.ndarray]:

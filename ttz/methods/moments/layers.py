@@ -57,7 +57,7 @@ def layer_moments(graph: FactorGraph, reference: np.ndarray) -> Layers:
 def _reference_first(group: FactorGroup, reference: np.ndarray) -> FactorGroup:
     """The tables with each variable's states rotated so that its reference state is state 0."""
     shape = group.tables.shape
-    factors, *states = np.indices(shape, sparse=True)
+    factors, *states = np.ix_(*map(range, shape))
     turns = reference[group.scopes].T.reshape(len(states), *factors.shape)
     rotated = ((state + turn) % size for state, turn, size in zip(states, turns, shape[1:], strict=True))
     return replace(group, tables=group.tables[(factors, *rotated)])

@@ -33,7 +33,8 @@ class BinarySpins:
         self.free = np.flatnonzero(sizes == 2)
         self.numbers = np.cumsum(sizes == 2) - 1
         n, spin_of_row = len(self.free), np.repeat(self.numbers, sizes)
-        h, J, terms = np.zeros(n), scipy.sparse.csr_array((n, n)), {}
+        h, J = np.zeros(n), scipy.sparse.csr_array((n, n))
+        terms: dict[tuple[int, ...], float] = {}
         for order, level in enumerate(expansion.levels, start=1):
             # The Helmert function of two states is (1, -1), which is minus the spin.
             scopes, coefficients = spin_of_row[level.keys], (-1) ** order * level.coefficients
@@ -62,7 +63,7 @@ class BinarySpins:
         groups = []
         for group, product in zip(graph.groups, product_tables(graph, q), strict=True):
             spins, extra = self.numbers[group.scopes].T, np.zeros_like(product)
-            _, *states = np.indices(product.shape, sparse=True)
+            _, *states = np.ix_(*map(range, product.shape))
             per_factor = (-1, *[1] * len(spins))
             for a, b in combinations(range(len(spins)), 2):
                 pattern = (states[a] - 0.5) * (states[b] - 0.5) * product.sum(axis=(a + 1, b + 1), keepdims=True)

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from ttz.budget import Budget
+from ttz.graph.starts import default_starts
 from ttz.methods.iterative import RACE_SWEEPS, RACE_TOL, StartOptions, SweepOptions
 from ttz.methods.spins.system import Block, SpinSystem, State
 
@@ -20,7 +21,7 @@ def naive_state(system: SpinSystem, options: StartOptions, budget: Budget, limit
     model = system.model
     racing = SweepOptions(max_sweeps=min(limit, RACE_SWEEPS), step_tol=max(options.step_tol, RACE_TOL))
     column_work = sum(system.block_work(block, 2) - system.block_work(block, 1) for block in system.blocks)
-    fields = islice(_starting_fields(system, budget), options.starts_for(column_work + 1e-9))
+    fields = islice(_starting_fields(system, budget), options.starts or default_starts(column_work))
     at_once = max(int(min(budget.memory / (200 * (model.n_variables + system.entries + 1)), 64)), 1)
     best, highest = None, -math.inf
     while (best is None or not budget.exhausted) and (batch := list(islice(fields, at_once))):
