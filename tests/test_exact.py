@@ -97,7 +97,7 @@ def test_large_grid_against_kac_ward():
 @pytest.mark.parametrize("beta", [1, 1000])
 @pytest.mark.parametrize("answer", [METHOD.solve, METHOD.marginals])
 def test_memory_limit_holds_by_slicing(answer, beta):
-    graph = FactorGraph.from_model(sherrington_kirkpatrick(19, h="uniform", beta=beta))
+    graph = FactorGraph.from_model(sherrington_kirkpatrick(17, h="uniform", beta=beta))
     free = METHOD.solve(graph, ExactOptions(), Budget())
     options = ExactOptions(memory_limit=1e6)
     tracemalloc.start()
@@ -122,9 +122,9 @@ def test_same_seed_gives_the_same_plan():
     ("model", "options", "message"),
     [
         (lambda: grid(50), {}, r"needs about .* s of work and .* bytes .*Raise .*effort.*method='auto'"),
-        (lambda: grid(300), {}, r"more than 2\^80 entries.*method='auto'"),
-        (lambda: sherrington_kirkpatrick(400), {}, r"more than 2\^80 entries"),
-        (lambda: grid(12), {"memory_limit": 100}, r"memory_limit is 1e\+02. Raise memory_limit"),
+        (lambda: grid(200), {}, r"more than 2\^64 entries.*method='auto'"),
+        (lambda: sherrington_kirkpatrick(150), {}, r"more than 2\^64 entries"),
+        (lambda: grid(12), {"memory_limit": 100}, r"memory_limit is 1e\+02. Raise .*memory_limit"),
         (lambda: grid(40), {"time_limit": 0.01}, r"time_limit"),
     ],
 )

@@ -7,6 +7,7 @@ from tests.oracles import eliminate, log_joint
 from ttz.budget import Budget
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.simplify import bulk, components, prune, simplify
+from ttz.graph.simplify.probing import probe
 from ttz.models.mrf import MRF, FactorGroup
 from ttz.options import Options
 
@@ -123,3 +124,46 @@ def test_spent_budget_leaves_a_true_graph():
     graph = chain(40, np.random.default_rng(0).normal(size=(39, 2, 2)))
     for effort in (1e-9, 1e-4):
         assert_same_log_z(simplify(graph, Budget(Options(effort=effort))), log_z(graph))
+
+
+def test_probing_adds_only_what_is_implied():
+    added = 0
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        cardinalities = rng.integers(2, 4, 7)
+        scopes = [rng.permutation(7)[: rng.integers(2, 4)] for _ in range(rng.integers(6, 14))]
+        model = MRF(cardinalities, [(scope, rng.random(cardinalities[scope]) > 0.25) for scope in scopes])
+        graph = FactorGraph.from_model(model)
+        probed = probe(graph, Budget())
+        before, after = (log_joint(list(cardinalities), list(g.factors()), log=True) for g in (graph, probed))
+        assert np.array_equal(before, after)
+        assert_same_log_z(simplify(graph, Budget()), log_z(graph))
+        added += probed.n_factors - graph.n_factors
+    assert added > 100
+
+
+def test_cycle_of_implications_merges_within_a_clique():
+    rng = np.random.default_rng(0)
+    clique = [((a, b), rng.random((2, 2))) for b in range(30) for a in range(b)]
+    cycle = [((v, (v + 1) % 30), [[1, 1], [0, 1]]) for v in range(30)]
+    simple = simplify(FactorGraph.from_model(MRF([2] * 30, clique + cycle)), Budget())
+    assert simple.n_factors == 0
+    both = [sum(math.log(table[state, state]) for _, table in clique) for state in (0, 1)]
+    assert simple.constant == pytest.approx(np.logaddexp(*both), abs=1e-10)
+
+
+@pytest.mark.parametrize("soft_zero", [-1e6, -1e30])
+def test_soft_zeros_simplify_like_hard_ones(soft_zero):
+    soft, hard = (simplify(chain(5000, [[0.0, 1.0], [0.3, zero]]), Budget()) for zero in (soft_zero, -np.inf))
+    assert soft.n_factors == 0
+    assert soft.constant == hard.constant
+    assert soft.error < 1e-10
+
+
+def test_soft_zeros_stay_where_they_decide():
+    unequal = [[-2e4, 0], [0, -2e4]]
+    triangle = [((a, b), unequal) for a, b in [(0, 1), (1, 2), (0, 2)]]
+    outweighed = [((0,), [0, -2e4]), *[((0,), [-9e3, 0])] * 3]
+    for factors in (triangle, outweighed):
+        graph = FactorGraph.from_model(MRF([2] * 3, factors, log=True))
+        assert_same_log_z(simplify(graph, Budget()), log_z(graph))

@@ -105,16 +105,18 @@ def _require_affordable(plan: Plan, budget: Budget, executor: Executor | None) -
             f"exact summation needs tables of more than 2^{plan.width_bits:.0f} entries in every order tried, "
             f"which no effort or memory_limit can cover; {advice}"
         )
-    cost = "more than the budget to plan" if plan.network is None else f"about {plan.work:.2g} s of work"
-    tables = "" if plan.network is None else f" (tables of 2^{plan.width_bits:.1f} entries)"
-    limits = ["memory_limit"] if plan.memory > budget.memory else []
-    if work > budget.remaining:
-        limits.append("time_limit" if budget.timed else "effort")
-    elif plan.n_slices == 1:
-        cost += " in one piece"
+    if plan.network is None:
+        cost = "more time or memory than the limits allow just to plan"
+    else:
+        cost = (
+            f"about {plan.work:.2g} s of work and {plan.memory:.2g} bytes (tables of 2^{plan.width_bits:.1f} entries)"
+        )
+    limits = ["time_limit" if budget.timed else "effort"] if work > budget.remaining else []
+    if plan.memory > budget.memory or plan.n_slices > 1:
+        limits.append("memory_limit")
     raise BudgetError(
-        f"exact summation needs {cost} and {plan.memory:.2g} bytes{tables}, but {budget.remaining:.2g} s are left "
-        f"and memory_limit is {budget.memory:.2g}. Raise {' and '.join(limits)}, or {advice}"
+        f"exact summation needs {cost}, but {budget.remaining:.2g} s are left and memory_limit is "
+        f"{budget.memory:.2g}. Raise {' and '.join(limits)}, or {advice}"
     )
 
 

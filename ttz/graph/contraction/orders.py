@@ -11,7 +11,7 @@ import numpy as np
 from ttz.budget import Budget
 from ttz.graph.contraction.steps import Legs
 
-MAX_BITS = 80
+MAX_BITS = 64
 """An order is dropped once it needs a table of more than ``2**MAX_BITS`` entries."""
 SECONDS_PER_LINK = 1e-6
 SECONDS_PER_TENSOR = 2e-6

@@ -89,7 +89,7 @@ def make_plan(
         memory += BYTES_HELD * stored
         work += sum(step.work(prices) for step in itertools.chain(steps[: segments[-1].start], *reverse))
     n_slices = math.prod(network.states[v] for v in sliced)
-    work = n_slices * (work + prices.total(n_leaves / 4, 4 * sum(sizes[:n_leaves]), 0))
+    work = n_slices * (work + sum(map(prices.of_result, sizes[:n_leaves])) / 2)
     return Plan(
         work, float(memory), math.log2(max(sizes, default=1)), network, sliced, n_slices, steps, reverse, segments
     )

@@ -1,4 +1,4 @@
-"""Find a cheap contraction that fits in memory, with an effort in proportion to what it will cost."""
+"""Find a contraction of a graph of any size, or learn quickly that there is none within reach."""
 
 import math
 from collections.abc import Iterator
@@ -11,21 +11,16 @@ from ttz.budget import Budget
 from ttz.graph.contraction.annealing import Tree
 from ttz.graph.contraction.orders import MAX_BITS, Merges, Meter, merges_for, min_fill_order
 from ttz.graph.contraction.plan import SECONDS_TO_PLAN_STEP, Network, Plan, make_plan
+from ttz.graph.contraction.refiner import Refiner
 from ttz.graph.contraction.steps import NARROW_PRICES, WIDE_PRICES, Prices
-from ttz.graph.contraction.tensors import BYTES_HELD, BYTES_IN_STEP, SAFE_BITS
+from ttz.graph.contraction.tensors import BYTES_HELD, SAFE_BITS
 from ttz.graph.factor_graph import FactorGraph
 from ttz.models.mrf import FactorGroup
 
-SHARE = 0.3
-"""The search may use this share of the contraction's own work, or of what is left of the budget."""
-OUT_OF_REACH = 1e4
-"""A contraction of so many budgets is not worth slicing."""
-WORTH_SHARING = 1.0
-SHARED_SLICES = 16
-"""A contraction of over WORTH_SHARING seconds gets about this many slices if that adds little, for an executor."""
-MAX_TREE_VARIABLES = 10_000
+MAX_MASK_BITS = 2e8
 """Larger graphs are neither annealed nor sliced, since the bit masks grow with the square of their size."""
-FIRST_PROBE = 20_000
+FIRST_PROBE = 25_000
+SECONDS_PER_SEARCH = 3e-4
 BYTES_TO_PLAN_TABLE = 1500
 SPARE_BYTES = 1e8
 
@@ -39,23 +34,23 @@ def find_plan(graph: FactorGraph, budget: Budget, *, marginals: bool) -> Plan:
 
 
 def _search(graph: FactorGraph, meter: Meter, room: float | None) -> Plan:
-    budget, links = meter.budget, _links(graph)
+    budget = meter.budget
+    meter.spend(SECONDS_PER_SEARCH)
     too_wide = Plan(math.inf, BYTES_HELD * 2.0**MAX_BITS, MAX_BITS)
-    for part in _growing_parts(graph, links):
-        if _first_merges(Network.of(part), _links(part), meter) is None and not budget.exhausted:
+    for part in _growing_parts(graph):
+        if not any(_first_trees(part, Network.of(part), meter)) and not budget.exhausted:
             return too_wide
     too_long = Plan(math.inf, float(BYTES_TO_PLAN_TABLE * graph.n_factors), 0.0)
     least_work = SECONDS_TO_PLAN_STEP * graph.n_factors
     if too_long.memory > budget.memory + SPARE_BYTES or least_work > max(budget.remaining, 0.1):
         return too_long
     network = Network.of(graph)
-    merges = _first_merges(network, links, meter)
+    merges = _first_merges(graph, network, meter)
     if merges is None:
         return too_long if budget.exhausted else too_wide
     prices = _prices(graph, network, merges)
-    if 0 < len(network.states) <= MAX_TREE_VARIABLES and merges.entries > 1000:
-        tree = _improved(Tree(network.scopes, network.bits, merges.pairs, prices), network, meter, 3 if room else 1)
-        return _sliced(tree, network, meter, room)
+    if len(network.scopes) * sum(network.bits) <= MAX_MASK_BITS and merges.entries > 1000:
+        return Refiner(network, meter, room).plan(Tree(network, merges.pairs, prices))
     meter.spend(least_work)
     return make_plan(network, merges.pairs, (), prices, room)
 
@@ -71,12 +66,14 @@ def _links(graph: FactorGraph) -> scipy.sparse.csr_array:
     return links + links.T
 
 
-def _growing_parts(graph: FactorGraph, links: scipy.sparse.csr_array) -> Iterator[FactorGraph]:
+def _growing_parts(graph: FactorGraph) -> Iterator[FactorGraph]:
     """Ever larger neighbourhoods within a large graph. If one of them is too wide, the rest need not be looked at."""
-    if links.nnz < 4 * FIRST_PROBE:
+    if graph.n_factors < FIRST_PROBE:
         return
+    links = _links(graph)
     degrees = np.diff(links.indptr)
     order = breadth_first_order(links, degrees.argmax(), return_predecessors=False)
+    order = breadth_first_order(links, order[len(order) // 3], return_predecessors=False)
     reach, limit = np.cumsum(degrees[order]), FIRST_PROBE
     while 4 * limit <= reach[-1]:
         inside = np.zeros(graph.n_variables, dtype=bool)
@@ -87,22 +84,27 @@ def _growing_parts(graph: FactorGraph, links: scipy.sparse.csr_array) -> Iterato
         limit *= 4
 
 
-def _first_merges(network: Network, links: scipy.sparse.csr_array, meter: Meter) -> Merges | None:
-    """The best of the given order and a sweep, which suit lattices, and of min-fill, which suits the rest."""
-    bits, count = network.bits, len(network.states)
+def _first_trees(graph: FactorGraph, network: Network, meter: Meter) -> Iterator[Merges | None]:
+    """From the given order and from a sweep, which suit lattices, and from min-fill, which suits the rest."""
+    scopes, bits = network.scopes, network.bits
+    yield merges_for(scopes, bits, range(len(bits)), meter)
+    links = _links(graph)
+    place = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True)) + graph.n_variables
+    far_end = breadth_first_order(links, network.variables[0], return_predecessors=False)[-1]
+    sweep = breadth_first_order(links, far_end, return_predecessors=False)
+    place[sweep[::-1]] = np.arange(len(sweep))
+    yield merges_for(scopes, bits, np.argsort(place[network.variables]).tolist(), meter)
+    noise = 1 + 0.01 * meter.budget.rng.random(len(bits))
+    yield merges_for(scopes, bits, min_fill_order(scopes, bits, noise, meter), meter)
 
-    def orders() -> Iterator[Iterator[int]]:
-        yield iter(range(count))
-        place = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True))
-        yield iter(np.argsort(place[network.variables]).tolist())
-        yield min_fill_order(network.scopes, bits, 1 + 0.01 * meter.budget.rng.random(count), meter)
 
+def _first_merges(graph: FactorGraph, network: Network, meter: Meter) -> Merges | None:
+    """The best of the first trees, or the first one that takes less time to contract than another to find."""
     best = None
-    for order in orders():
-        merges = merges_for(network.scopes, bits, order, meter)
-        if merges is not None and (best is None or merges.entries < best.entries):
+    for merges in filter(None, _first_trees(graph, network, meter)):
+        if best is None or merges.entries < best.entries:
             best = merges
-        if best is not None and NARROW_PRICES.entry * best.entries <= NARROW_PRICES.step * len(best.pairs):
+        if NARROW_PRICES.entry * best.entries <= NARROW_PRICES.step * len(best.pairs):
             break
     return best
 
@@ -114,65 +116,5 @@ def _prices(graph: FactorGraph, network: Network, merges: Merges) -> Prices:
         flat = group.tables.reshape(len(group.index), -1)
         lows = np.min(flat, axis=1, where=flat > -np.inf, initial=np.inf)
         spans += group.scopes.shape[1] * float(np.clip(flat.max(axis=1) - lows, 0, 10 * SAFE_BITS).sum())
-    bits_per_bit = spans / math.log(2) / 2 / max(sum(network.bits), 1)
-    return WIDE_PRICES if bits_per_bit * math.log2(merges.entries + 1) > 2 * SAFE_BITS else NARROW_PRICES
-
-
-def _improved(best: Tree, network: Network, meter: Meter, passes: int) -> Tree:
-    """Anneal, for longer each round, the best tree so far and fresh min-fill trees in turn."""
-    budget, bits = meter.budget, network.bits
-    left, work, sweeps, last_gain = budget.remaining, best.work(), 8.0, meter.total
-    for turn in range(1000):
-        reach = min(passes * work, left) * min(math.sqrt(budget.total / work), 1)
-        allowance = min(SHARE * reach, 4 * last_gain + 0.05 * reach) - meter.total
-        if budget.exhausted or (allowance < 4 * best.sweep_seconds and (turn or reach < 20 * best.sweep_seconds)):
-            break
-        tree = best.copy()
-        if turn % 2:
-            until, found = meter.total + min(sweeps * best.sweep_seconds, allowance) / 2, []
-            while meter.total < until and not budget.exhausted:
-                noise = 1 + 2 * budget.rng.random() * budget.rng.random(len(bits))
-                found.append(
-                    merges_for(network.scopes, bits, min_fill_order(network.scopes, bits, noise, meter), meter)
-                )
-            if any(found):
-                tree = Tree(network.scopes, bits, min(filter(None, found), key=lambda m: m.entries).pairs, best.prices)
-        count = int(max(min(sweeps, allowance / best.sweep_seconds), 6))
-        tree.anneal(np.linspace(budget.rng.uniform(0.2, 0.6), 0, count), budget.rng, meter)
-        if (new_work := tree.work()) < work:
-            last_gain = meter.total if new_work < 0.9 * work else last_gain
-            best, work = tree, new_work
-        sweeps *= 1.4
-    return best
-
-
-def _sliced(tree: Tree, network: Network, meter: Meter, room: float | None) -> Plan:
-    """Slice until the plan fits in memory, and on while that is nearly free."""
-    budget = meter.budget
-
-    def with_slice(tree: Tree) -> Tree:
-        plain = tree.copy()
-        plain.slice_one()
-        meter.spend(20 * tree.sweep_seconds)
-        annealed = plain.copy()
-        sweeps = min(0.005 * min(plain.work(), budget.remaining) / tree.sweep_seconds, 100)
-        annealed.anneal(np.linspace(0.1, 0, int(sweeps)), budget.rng, meter)
-        return min(plain, annealed, key=Tree.work)
-
-    def plan_of(tree: Tree) -> Plan:
-        meter.spend(SECONDS_TO_PLAN_STEP * len(network.scopes))
-        return make_plan(network, tree.pairs(), tree.sliced, tree.prices, room)
-
-    work = tree.work()
-    while WORTH_SHARING < work < budget.total and tree.n_slices < SHARED_SLICES and tree.largest() > 2**16:
-        finer = with_slice(tree)
-        if finer.work() > 1.1 * work:
-            break
-        tree = finer
-    while True:
-        can_slice = tree.largest() > 1 and tree.work() < OUT_OF_REACH * budget.total and not budget.exhausted
-        if not can_slice or 2 * BYTES_IN_STEP * tree.largest() <= budget.memory:
-            plan = plan_of(tree)
-            if not can_slice or plan.memory <= budget.memory:
-                return plan
-        tree = with_slice(tree)
+    share = min(math.log2(merges.entries + 1) / max(sum(network.bits), 1), 0.25)
+    return WIDE_PRICES if share * spans / 2 > 2 * SAFE_BITS * math.log(2) else NARROW_PRICES

@@ -9,6 +9,9 @@ Legs = tuple[int, ...]
 SMALL_MATRICES = 128
 """With fewer products in each matrix of a batch, a BLAS call for each costs more than it saves."""
 LONG_RUN = 32
+FRESH_PAGES = 2**22
+"""A tensor of this size gets its memory straight from the system each time, and page faults slow it down."""
+SECONDS_PER_FRESH_ENTRY = 5e-9
 
 
 class Prices(NamedTuple):
@@ -18,11 +21,12 @@ class Prices(NamedTuple):
     entry: float
     product: float
 
-    def total(self, steps: float, entries: float, products: float) -> float:
-        return self.step * steps + self.entry * entries + self.product * products
+    def of_result(self, size: float) -> float:
+        """The price of a step with a result of this size, its products apart."""
+        return self.step + size * (self.entry + (size >= FRESH_PAGES) * SECONDS_PER_FRESH_ENTRY)
 
 
-NARROW_PRICES = Prices(5e-6, 2.5e-9, 4e-11)
+NARROW_PRICES = Prices(6e-6, 2.5e-9, 4e-11)
 WIDE_PRICES = Prices(6e-5, 3e-8, 4e-9)
 """Where each entry needs its own exponent, and a share of the sums cannot be left to BLAS."""
 
@@ -55,7 +59,7 @@ class Step(NamedTuple):
         return self.b * self.k * (self.m + self.n)
 
     def work(self, prices: Prices) -> float:
-        return prices.total(1, self.size, self.size * self.k)
+        return prices.of_result(self.size) + prices.product * self.size * self.k
 
 
 def make_step(

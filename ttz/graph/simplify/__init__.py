@@ -10,32 +10,39 @@ from scipy.sparse.csgraph import connected_components
 from ttz.budget import Budget
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.simplify import bulk, local
+from ttz.graph.simplify.probing import probe
 from ttz.graph.simplify.pruning import Pruned, equal_rows, impossible, prune
+from ttz.graph.simplify.soft_zeros import harden
 from ttz.models.mrf import FactorGroup
 
 __all__ = ["Pruned", "components", "prune", "simplify"]
 
-MAX_LOCAL_TABLES = 100_000
-"""Larger graphs are simplified in bulk only."""
-MAX_PASSES = 8
+MAX_PASSES = 12
+SPARE_BYTES = 1e8
 
 
 def simplify(graph: FactorGraph, budget: Budget) -> FactorGraph:
     """A graph with the same ln Z, whose ``error`` includes all that was rounded on the way.
 
-    States ruled out by zeros, tables that sum to one, repeated and contained scopes, equivalent variables and
-    variables that are cheap to sum out are removed, as far as the budget goes. Variables keep their numbers, and
-    those that are gone have one state. The constant is ``-inf`` where Z = 0 is proved.
+    States ruled out by zeros (directly or on trial), tables that sum to one, repeated and contained scopes,
+    equivalent variables and variables that are cheap to sum out are removed, as far as the budget goes. Variables
+    keep their numbers, and those that are gone have one state. The constant is ``-inf`` where Z = 0 is proved.
     """
-    graph = bulk.reduce_in_bulk(prune(graph).graph, budget)
-    for done in range(MAX_PASSES):
-        pruned = prune(graph).graph
-        if done and pruned is graph:
+    entries = sum(group.tables.size for group in graph.groups)
+    memory = bulk.BYTES_PER_TABLE * graph.n_factors + bulk.BYTES_PER_ENTRY * entries
+    if memory > budget.memory + SPARE_BYTES or bulk.round_seconds(graph.groups) > budget.remaining:
+        return graph
+    graph = bulk.reduce_in_bulk(prune(harden(graph, budget)).graph, budget)
+    graph = prune(graph).graph
+    for _ in range(MAX_PASSES):
+        if not local.is_worthwhile(graph, budget):
             break
-        graph = pruned
-        if not 0 < graph.n_factors <= min(MAX_LOCAL_TABLES, budget.remaining / (4 * local.SECONDS_PER_TABLE)):
+        reduced = local.reduce_locally(graph, budget)
+        graph = prune(reduced).graph
+        if graph is reduced:
+            graph = prune(probe(reduced, budget)).graph
+        if graph is reduced:
             break
-        graph = local.reduce_locally(graph, budget)
     if graph.constant == -math.inf:
         return impossible(graph)
     numbers = np.split(np.arange(graph.n_factors), np.cumsum([len(group.index) for group in graph.groups]))

@@ -10,8 +10,10 @@ from ttz.graph.simplify.ledger import STEEP, Ledger
 from ttz.graph.simplify.pruning import equal_rows, regroup, take
 from ttz.models.mrf import FactorGroup
 
-SECONDS_PER_TABLE = 1e-6
+SECONDS_PER_TABLE = 6e-7
 SECONDS_PER_ENTRY = 3e-8
+BYTES_PER_TABLE = 200
+BYTES_PER_ENTRY = 40
 FEW_TABLES = 2000
 """With fewer, one table at a time is as quick, and finds more."""
 LEAST_PROGRESS = 0.05
@@ -19,12 +21,15 @@ MAX_STATES = 64
 """Variables with more are not summed out here."""
 
 
+def round_seconds(groups: tuple[FactorGroup, ...]) -> float:
+    return sum(SECONDS_PER_TABLE * len(group.index) + SECONDS_PER_ENTRY * group.tables.size for group in groups)
+
+
 def reduce_in_bulk(graph: FactorGraph, budget: Budget) -> FactorGraph:
     """Merge tables on equal scopes, absorb those on one variable, and sum out leaves and links of chains."""
     stacks = _Stacks(graph)
-    while stacks.groups and not budget.exhausted:
-        before = stacks.n_tables
-        budget.spend(before * SECONDS_PER_TABLE + sum(g.tables.size for g in stacks.groups) * SECONDS_PER_ENTRY)
+    while stacks.groups and round_seconds(stacks.groups) <= budget.remaining:
+        budget.spend(round_seconds(stacks.groups))
         stacks.merge_duplicates()
         stacks.absorb_unaries()
         merged = stacks.n_tables

@@ -15,6 +15,8 @@ Scope = tuple[int, ...]
 SECONDS_PER_TABLE = 2e-5
 SECONDS_PER_ENTRY = 2e-8
 SECONDS_PER_LOOK = 5e-6
+SMALL_GRAPH = 5000
+MAX_GRAPH = 100_000
 FLAT = 1e-12
 """A table that varies by less along an axis loses that axis, and the variation goes into the error."""
 SMALL_TABLE = 256
@@ -23,6 +25,16 @@ MAX_JOINT = 2**18
 MAX_STATES = 1024
 MAX_TABLES = 64
 """Variables with more states, or in more tables, are not summed out."""
+
+
+def is_worthwhile(graph: FactorGraph, budget: Budget) -> bool:
+    """Not for graphs over budget, nor for large ones of positive pair tables with few loose ends, such as lattices."""
+    if not 0 < graph.n_factors <= min(MAX_GRAPH, budget.remaining / (4 * SECONDS_PER_TABLE)):
+        return False
+    if graph.n_factors < SMALL_GRAPH or any(g.scopes.shape[1] > 2 or g.tables.min() == -np.inf for g in graph.groups):
+        return True
+    degrees = np.bincount(np.concatenate([group.scopes.ravel() for group in graph.groups]))
+    return bool(np.mean(degrees[degrees > 0] <= 3) > 0.1)
 
 
 def reduce_locally(graph: FactorGraph, budget: Budget) -> FactorGraph:
