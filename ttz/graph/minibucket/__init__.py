@@ -1,0 +1,1 @@
+"""Mini-bucket elimination: the plan (``plan``), the passes over it (``passes``), and the bounds (``rules``)."""

@@ -1,0 +1,44 @@
+"""Weighted mini-buckets: upper and lower bounds for any graph, from tables of a chosen size."""
+
+from dataclasses import dataclass
+
+from ttz.budget import Budget
+from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.simplify import prune
+from ttz.methods import Method
+from ttz.methods.wmb.ladder import MAX_SWEEPS, Ladder, draw_seed
+from ttz.options import IntervalOptions, check_count
+from ttz.result import Estimate
+
+BUDGET_SHARE = 0.4
+"""The share of the budget that ``wmb`` uses. The rest would gain little, and ``auto`` can then always match it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WMBOptions(IntervalOptions):
+    """``max_table`` caps the entries of any table that is built, and ``max_sweeps`` the tuning of each bound."""
+
+    max_table: int = 2**20
+    max_sweeps: int = MAX_SWEEPS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("max_table", self.max_table)
+        check_count("max_sweeps", self.max_sweeps)
+
+
+def solve(graph: FactorGraph, options: WMBOptions, budget: Budget) -> Estimate:
+    """The tightest bounds found with tables growing to ``options.max_table``."""
+
+    def report(estimate: Estimate) -> None:
+        budget.best = estimate
+
+    ladder = Ladder(
+        prune(graph).graph, budget, draw_seed(budget), report, tol=options.tol, max_sweeps=options.max_sweeps
+    )
+    with budget.at_most(BUDGET_SHARE * budget.remaining):
+        ladder.climb(options.max_table)
+    return ladder.estimate
+
+
+METHOD = Method("wmb", WMBOptions, solve)

@@ -1,0 +1,174 @@
+"""The anytime schedule of the mini-bucket bounds: ever larger tables, each with its choice of order and its tuning."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from ttz.budget import Budget, BudgetError
+from ttz.graph.allowed import search_allowed_state
+from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.minibucket.passes import Elimination, pass_work
+from ttz.graph.minibucket.plan import Plan
+from ttz.graph.minibucket.rules import Holder, Jensen
+from ttz.methods.wmb.crude import crude_upper, state_lower
+from ttz.methods.wmb.plans import Planner
+from ttz.result import Estimate
+
+MAX_SWEEPS = 30
+RUNGS = tuple(2**bits for bits in (5, 8, 11, 14, 17, 20, 22, 24, 26, 28))
+
+_LEAST_GAIN = 0.01
+"""Tuning ends when a sweep gains less than this share of the interval's width."""
+_SEARCH_WORK = 1.0
+_CHEAP_WORK = 0.03
+"""Passes below this work are cheap: every order is tried, and lower bounds start from several states."""
+_MAX_DRAWS = 5
+
+
+def draw_seed(budget: Budget) -> int:
+    """The seed of a :class:`Ladder`. Ladders with one seed make the same choices."""
+    return int(budget.rng.integers(2**63))
+
+
+class Ladder:
+    """The best mini-bucket bounds so far on one graph. ``report`` gets each improvement, as for the whole model.
+
+    The budget only stops the schedule and does not steer it, so more budget does not give a wider interval.
+    """
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        budget: Budget,
+        seed: int,
+        report: Callable[[Estimate], None],
+        *,
+        tol: float,
+        max_sweeps: int = MAX_SWEEPS,
+    ) -> None:
+        self.graph, self.budget, self.report = graph, budget, report
+        self.tol, self.max_sweeps = tol, max_sweeps
+        self.lower, self._rule = -math.inf, "none"
+        self.upper, self._hint = crude_upper(graph)
+        self._rng, self._planner = np.random.default_rng(seed), Planner(graph, budget)
+        self._size = self._upper_size = 0
+        self._exact = False
+        self._behind: set[str] = set()
+        self._reverse = all(group.tables.min() > -math.inf for group in graph.groups)
+        self._state = self._allowed(self._hint, 0.0) if self._reverse else None
+        report(self.estimate)
+
+    @property
+    def estimate(self) -> Estimate:
+        """The bounds for the whole model, with their midpoint as the estimate, or the upper one if it stands alone."""
+        middle = (self.lower + self.upper) / 2 if self.lower > -math.inf else self.upper
+        details = {"table": self._upper_size, "lower_rule": self._rule}
+        return self.graph.lift(Estimate(middle, self.lower, self.upper, details=details))
+
+    @property
+    def finished(self) -> bool:
+        return self._exact or self.estimate.width <= self.tol
+
+    def climb(self, max_table: float) -> None:
+        """Raise the table size to ``max_table`` entries, or until the budget or the memory ends."""
+        with suppress(BudgetError):
+            for self._size in [rung for rung in RUNGS if rung < max_table] + [int(min(max_table, RUNGS[-1]))]:
+                if self._state is None and not self.finished:
+                    self._state = self._allowed(self._hint, _SEARCH_WORK * math.log2(2 * self._size))
+                if not self.finished:
+                    self._rung()
+        if self._state is None and not self.finished:
+            self._state = self._allowed(self._hint, math.inf)
+
+    def _rung(self) -> None:
+        plan = self._best_plan()
+        if not plan.n_splits:
+            for side in (1, -1):
+                self._offer(Holder(self.graph, plan, side, self.budget).forward(1.0), side, "elimination")
+            self._exact = True
+            return
+        hints, marginals = self._bound_above(plan)
+        reached = -math.inf
+        if self._reverse and not self.finished:
+            reached = self._tune(Holder(self.graph, plan, -1, self.budget), "negative weights")
+        if not self.finished:
+            if self._planner.small and marginals is not None:
+                plan = self._planner.conditioning(self._size, marginals)
+            for hint in [self._state] * (self._rule == "conditioning") + hints:
+                self._condition(plan, hint)
+        self._reverse = self._reverse and self.lower - reached < (self.upper - self.lower) / 4
+
+    def _best_plan(self) -> Plan:
+        """The plan with the best first pass. Once passes are dear, a family that falls far behind sits out."""
+        plans = {}
+        for family, plan in self._planner.candidates(self._size, self._rng):
+            if not plan.n_splits:
+                return plan
+            if family not in self._behind:
+                plans[family] = plan
+        if len(plans) == 1:
+            return next(iter(plans.values()))
+        scores = {}
+        for family, plan in plans.items():
+            scores[family] = Holder(self.graph, plan, 1, self.budget).forward(1.0)
+            self._offer(scores[family], 1)
+        best = min(scores, key=scores.__getitem__)
+        for family, plan in plans.items():
+            if pass_work(plan) > 3 * _CHEAP_WORK and scores[family] - scores[best] > (scores[best] - self.lower) / 4:
+                self._behind.add(family)
+        return plans[best]
+
+    def _bound_above(self, plan: Plan) -> tuple[list[np.ndarray], np.ndarray | None]:
+        """Tune the upper bound; returns the states that it favours, and its marginals."""
+        bound = Holder(self.graph, plan, 1, self.budget)
+        self._tune(bound)
+        draws = min(int(_CHEAP_WORK / pass_work(plan)), _MAX_DRAWS) if self._planner.small else 0
+        return [bound.decode(), *(bound.decode(self._rng) for _ in range(draws))], bound.marginals
+
+    def _condition(self, plan: Plan, hint: np.ndarray | None) -> None:
+        """A lower bound by Jensen's inequality, from an allowed state near ``hint``."""
+        start = self._allowed(hint, _SEARCH_WORK)
+        if start is None:
+            start = None if self._rule == "conditioning" else self._state
+        if start is not None and not self.finished:
+            before, bound = self.lower, Jensen(self.graph, plan, start, self.budget)
+            if self._tune(bound, "conditioning") > before:
+                self._state = bound.decode()
+
+    def _tune(self, bound: Elimination, rule: str = "") -> float:
+        """Sweep while it pays, with a shorter step after each setback; returns the best value reached."""
+        step, values = 1.0, []  # signed so that less is better
+        for sweep in range(self.max_sweeps):
+            if sweep:
+                bound.backward()
+            values.append(bound.side * bound.forward(step))
+            self._offer(bound.side * values[-1], bound.side, rule)
+            if self.finished or not math.isfinite(values[-1]):
+                break
+            if sweep:
+                gain, lag = values[-2] - values[-1], values[-1] - (self.upper if bound.side > 0 else -self.lower)
+                step = min(1.1 * step, 1.0) if gain > 0 else step / 2
+                at_stake = min(self.upper - self.lower, 10 * (values[0] - min(values)))
+                if 0 <= gain <= _LEAST_GAIN * at_stake + lag / 10 or step < 0.05:
+                    break
+        return bound.side * min(values)
+
+    def _allowed(self, hint: np.ndarray | None, work: float) -> np.ndarray | None:
+        with self.budget.at_most(work):
+            search = search_allowed_state(self.graph, self.budget, hint)
+        if search.impossible:
+            self._offer(-math.inf, 1)
+        elif search.state is not None:
+            self._offer(state_lower(self.graph, search.state), -1, "one state")
+        return search.state
+
+    def _offer(self, value: float, side: int, rule: str = "") -> None:
+        if side > 0 and value < self.upper:
+            self.upper, self._upper_size = value, self._size
+        elif side < 0 and value > self.lower:
+            self.lower, self._rule = value, rule
+        else:
+            return
+        self.report(self.estimate)
