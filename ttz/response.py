@@ -14,10 +14,11 @@ from ttz.methods.refusals import require_memory
 from ttz.methods.spins.binary import BinarySpins
 from ttz.methods.spins.gaussian import Gaussian
 from ttz.methods.spins.naive import naive_state
-from ttz.methods.spins.system import SpinSystem
+from ttz.methods.spins.system import SpinSystem, State
+from ttz.methods.tap import solve_tap
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
-from ttz.solve import check_model
+from ttz.solve import check_fit, check_model
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Susceptibility:
     means, variances : ndarray, shape (n,)
         Those of each variable's own distribution.
     chi : ndarray, shape (n, n)
-        The covariances. Under ``"adaptive_tap"`` the diagonal equals ``variances``; under ``"mean_field"`` it does not.
+        The covariances. Under ``"adaptive_tap"`` the diagonal equals ``variances``; elsewhere it does not.
     reaction : ndarray, shape (n,)
         The Onsager terms Lambda in ``chi = inv(diag(Lambda + 1 / variances) - J)``; zero under ``"mean_field"``.
     converged : bool
@@ -50,8 +51,8 @@ def susceptibility(model: MRF | SpinModel, method: str = "adaptive_tap", **optio
     ----------
     model : SpinModel, or MRF with positive binary tables
         States 0 and 1 of an MRF count as spins -1 and +1. An observed variable has variance 0.
-    method : {"adaptive_tap", "mean_field"}
-        Improved susceptibility propagation (Yasuda and Tanaka 2013), or the plain one at the naive solution.
+    method : {"adaptive_tap", "mean_field", "tap"}
+        Improved susceptibility propagation (Yasuda and Tanaka), or the plain one at the naive or the TAP solution.
     **options
         As for that method in :func:`ttz.partition_function`.
 
@@ -72,20 +73,19 @@ def susceptibility(model: MRF | SpinModel, method: str = "adaptive_tap", **optio
     array([[1.333, 0.667],
            [0.667, 1.333]])
     """
-    if method not in ("adaptive_tap", "mean_field"):
+    if method not in ("adaptive_tap", "tap", "mean_field"):
         raise ValueError(
             f"unknown method {method!r} for susceptibility. Choose 'adaptive_tap' for improved susceptibility "
-            "propagation, or 'mean_field' for the plain one."
+            "propagation, 'mean_field' for the plain one, or 'tap' for the plain one at the TAP solution."
         )
     check_model(model)
     parsed = get_method(method).parse(options)
     assert isinstance(parsed, StartOptions)
-    respond = _improved if method == "adaptive_tap" else _plain
     with open_budget(parsed) as budget:
         n = model.n_variables
         require_memory(3 * 8 * n * n, budget, f"the {n:,} x {n:,} matrix chi", "Use ttz.marginals for the means alone")
         if isinstance(model, SpinModel):
-            return respond(model, parsed, budget)
+            return _respond(model, method, parsed, budget)
         if model.cardinalities.max(initial=0) > 2:
             raise ValueError(
                 f"variable {model.cardinalities.argmax()} has {model.cardinalities.max()} states, which have no "
@@ -94,35 +94,37 @@ def susceptibility(model: MRF | SpinModel, method: str = "adaptive_tap", **optio
         spins = BinarySpins(FactorGraph.from_model(model), method)
         if spins.constant == -np.inf:
             raise ValueError("the model has no distribution: Z is 0, since its zeros or evidence rule out every state")
-        return _with_fixed_spins(respond(spins.model, parsed, budget), spins, model)
+        return _with_fixed_spins(_respond(spins.model, method, parsed, budget), spins, model)
 
 
-def _improved(model: SpinModel, options: StartOptions, budget: Budget) -> Susceptibility:
-    solution = solve_adaptive_tap(model, options, budget)
-    state, everyone = solution.state, np.arange(model.n_variables)
-    chi = solution.covariances(everyone[:, None], everyone)
+def _respond(model: SpinModel, method: str, options: StartOptions, budget: Budget) -> Susceptibility:
+    check_fit(model, get_method(method))
+    n = model.n_variables
+    if method == "adaptive_tap":
+        solution = solve_adaptive_tap(model, options, budget)
+        state, chi = solution.state, solution.covariances(np.arange(n)[:, None], np.arange(n))
+    elif model.domain == "real":
+        gaussian = Gaussian(model, budget)
+        return Susceptibility(gaussian.mean, 1 / model.lam, gaussian.covariance(), np.zeros(n), True)
+    else:
+        system = SpinSystem(model)
+        state = solve_tap(model, options, budget).state if method == "tap" else naive_state(system, options, budget)
+        chi = _linear_response(system, state)
     return Susceptibility(state.m, state.s, chi, model.lam - state.L, state.converged)
 
 
-def _plain(model: SpinModel, options: StartOptions, budget: Budget) -> Susceptibility:
-    n = model.n_variables
-    if model.domain == "real":
-        gaussian = Gaussian(model, budget)
-        return Susceptibility(gaussian.mean, 1 / model.lam, gaussian.covariance(), np.zeros(n), True)
-    system = SpinSystem(model)
-    state = naive_state(system, options, budget)
+def _linear_response(system: SpinSystem, state: State) -> np.ndarray:
+    """inv(diag(Lambda + 1 / s) - K), in a form that lets a variance be zero."""
     spread = np.sqrt(state.s)
     stiffness = (system.coupling_matrix(state.m) * spread * -spread[:, None]).toarray()
-    np.fill_diagonal(stiffness, 1.0)
+    np.fill_diagonal(stiffness, 1 + (system.model.lam - state.L) * state.s)
     try:
         chi = np.linalg.inv(stiffness)
     except np.linalg.LinAlgError:
-        raise ValueError(
-            "mean field is at a critical point here, so its chi is infinite. Use 'adaptive_tap'."
-        ) from None
+        raise ValueError("the solution is at a critical point, where chi is infinite. Use 'adaptive_tap'.") from None
     chi *= spread
     chi *= spread[:, None]
-    return Susceptibility(state.m, state.s, chi, np.zeros(n), state.converged)
+    return chi
 
 
 def _with_fixed_spins(found: Susceptibility, spins: BinarySpins, model: MRF) -> Susceptibility:

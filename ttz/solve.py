@@ -100,27 +100,30 @@ def check_model(model: object) -> None:
         raise TypeError(f"the model must be a ttz.MRF or a ttz.SpinModel, not {type(model).__name__}.{advice}")
 
 
+def check_fit(model: SpinModel, method: Method) -> None:
+    """Refuse a method that cannot take the model's domain, and name those that can."""
+
+    def fits(method: Method) -> bool:
+        closed_form = model.domain == "real" and method.name in _GAUSSIAN_METHODS
+        return closed_form or model.domain in ("finite", *method.spin_domains)
+
+    if not fits(method):
+        reason = "its objective has no maximum there" if method.spin_domains else "it sums over finitely many states"
+        raise ValueError(
+            f"method {method.name!r} does not fit a SpinModel on {model.values!r}: {reason}. "
+            f"Use one of {', '.join(repr(name) for name in METHODS if fits(get_method(name)))}."
+        )
+
+
 def _dispatch(model: MRF | SpinModel, method: Method, options: Options, budget: Budget) -> Estimate:
     if isinstance(model, SpinModel):
-        if model.domain == "real" and method.name in _GAUSSIAN_METHODS:
-            return Gaussian(model, budget).exact()
+        check_fit(model, method)
         if method.solve_spins is not None and model.domain in method.spin_domains:
             return method.solve_spins(model, options, budget)
-        if model.domain != "finite":
-            raise ValueError(_misfit(model, method))
+        if model.domain == "real":
+            return Gaussian(model, budget).exact()
         model = model.to_mrf()
     return method.solve(FactorGraph.from_model(model), options, budget)
-
-
-def _misfit(model: SpinModel, method: Method) -> str:
-    fitting = [name for name in METHODS if model.domain in get_method(name).spin_domains]
-    if model.domain == "real":
-        fitting[:0] = _GAUSSIAN_METHODS
-    reason = "its objective has no maximum there" if method.spin_domains else "it sums over finitely many states"
-    return (
-        f"method {method.name!r} does not fit a SpinModel on {model.values!r}: {reason}. "
-        f"Use one of {', '.join(map(repr, fitting))}."
-    )
 
 
 def make_result(estimate: Estimate, method: str, options: Options, start: float) -> Result:

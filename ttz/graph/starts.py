@@ -23,7 +23,14 @@ def default_starts(work: float) -> int:
 def starting_points(
     graph: FactorGraph, fields: LocalFields, budget: Budget, max_sweeps: int = _COOLING_SWEEPS
 ) -> Iterator[np.ndarray]:
-    """Distributions without end: uniform, ordered, by the unary tables, by messages, and then annealed states."""
+    """The uniform distribution; then, while the budget lasts, ordered, unary, message-passing and annealed ones."""
+    points = _endless_points(graph, fields, budget, max_sweeps)
+    yield next(points)
+    while not budget.exhausted:
+        yield next(points)
+
+
+def _endless_points(graph: FactorGraph, fields: LocalFields, budget: Budget, max_sweeps: int) -> Iterator[np.ndarray]:
     sizes = graph.cardinalities
     yield np.repeat(1 / sizes, sizes)
     yield point_masses(sizes, sizes[:, None] - 1)[:, 0]

@@ -33,6 +33,7 @@ class Method:
 
     ``solve_spins`` gets the ``SpinModel`` itself when its domain is in ``spin_domains``
     (``"finite"``, ``"interval"``, ``"real"``). Any other finite one becomes tables first.
+    ``spin_marginals`` gets a finite ``SpinModel`` and the graph of its tables, and takes the place of ``marginals``.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Method:
     marginals: Callable[[FactorGraph, Any, Budget], Beliefs] | None = None
     solve_spins: Callable[[Any, Any, Budget], Estimate] | None = None
     spin_domains: tuple[str, ...] = ()
+    spin_marginals: Callable[[Any, FactorGraph, Any, Budget], Beliefs] | None = None
 
     @property
     def option_names(self) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logsumexp
 
 from ttz.budget import Budget
 from ttz.graph.annealing import anneal
@@ -53,15 +54,18 @@ def _solve(graph: FactorGraph, options: AISOptions, budget: Budget) -> Estimate:
 
 
 def _summary(log_weights: np.ndarray, steps: int, complete: bool) -> Estimate:
-    """ln of the mean weight, with the standard error of that logarithm by the delta method."""
+    """ln of the mean weight, with the standard error of that logarithm by the jackknife."""
     count, top = len(log_weights), float(log_weights.max())
     details = {"chains": count, "steps": steps, "standard_error": math.inf, "effective_chains": 0.0}
     if top == -math.inf:
         return Estimate(-math.inf, converged=False, details=details)
     weights = np.exp(log_weights - top)
     details["effective_chains"] = float(weights.sum() ** 2 / (weights @ weights))
-    if count > 1:
-        details["standard_error"] = float(weights.std(ddof=1) / weights.mean() / math.sqrt(count))
+    if np.isfinite(log_weights).sum() > 1:
+        # Unlike the delta method's figure, which never exceeds 1, this one grows when a single chain carries the sum.
+        others = np.sort(log_weights)[:-1] - top
+        left_out = np.append(np.log(weights.sum() - np.exp(others)), logsumexp(others))
+        details["standard_error"] = float(left_out.std() * math.sqrt(count - 1))
     return Estimate(top + math.log(weights.mean()), converged=complete, details=details)
 
 

@@ -52,7 +52,8 @@ def _solve(graph: FactorGraph, options: VicinityOptions, budget: Budget) -> Esti
     given = options.reference
     layers = layer_moments(graph, _low_state(graph, budget) if given is None else _renumbered(pruned, given))
     log_z = logsumexp(layers.log_sizes + _log_mean_weights(layers, options.truncate))
-    return graph.lift(Estimate(float(log_z), details={"reference_energy": float(layers.means[0] - graph.constant)}))
+    details = {"reference_energy": float(layers.means[0] - graph.constant)}
+    return graph.lift(Estimate(float(log_z), converged=not budget.exhausted, details=details))
 
 
 def _log_mean_weights(layers: Layers, truncate: bool) -> np.ndarray:
@@ -88,6 +89,7 @@ def _renumbered(pruned: Pruned, reference: Sequence[int]) -> np.ndarray:
 def _low_state(graph: FactorGraph, budget: Budget) -> np.ndarray:
     """The best end point of greedy ascent, one variable at a time, from several starts."""
     fields, sizes = LocalFields(graph), graph.cardinalities
+    budget.spend(fields.setup_work)
     count = min(default_starts(fields.column_work), fields.columns_within(budget.memory))
     points = islice(starting_points(graph, fields, budget), count)
     q = point_masses(sizes, best_states(sizes, np.column_stack(list(points))))[fields.order]

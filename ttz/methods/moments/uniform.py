@@ -28,7 +28,7 @@ class EnergyMoments:
         self._pruned = without_zeros(graph, method)
         graph = self._pruned.graph
         self._expansion = expand(graph.cardinalities, graph.groups)
-        self.mean = -(self._expansion.constant + graph.constant)
+        self.mean = 0.0 - self._expansion.constant - graph.constant
         self.variance = sum(float(level.coefficients @ level.coefficients) for level in self._expansion.levels)
         self.log_states = float(np.log(graph.cardinalities).sum())
 

@@ -1,13 +1,10 @@
 """Run a method for spin models on positive binary tables: states 0 and 1 become spins -1 and +1."""
 
-from itertools import combinations
-
 import numpy as np
 import scipy.sparse
 
 from ttz.budget import Budget
 from ttz.graph.factor_graph import Beliefs, FactorGraph
-from ttz.graph.states import product_tables, state_offsets
 from ttz.methods import Method
 from ttz.methods.iterative import StartOptions
 from ttz.methods.moments.expansion import expand
@@ -31,8 +28,7 @@ class BinarySpins:
         expansion = expand(sizes, self.pruned.graph.groups)
         self.constant = expansion.constant + self.pruned.graph.constant
         self.free = np.flatnonzero(sizes == 2)
-        self.numbers = np.cumsum(sizes == 2) - 1
-        n, spin_of_row = len(self.free), np.repeat(self.numbers, sizes)
+        n, spin_of_row = len(self.free), np.repeat(np.cumsum(sizes == 2) - 1, sizes)
         h, J = np.zeros(n), scipy.sparse.csr_array((n, n))
         terms: dict[tuple[int, ...], float] = {}
         for order, level in enumerate(expansion.levels, start=1):
@@ -55,22 +51,8 @@ class BinarySpins:
         return solution.estimate.shifted(self.constant)
 
     def beliefs(self, solution: Solution) -> Beliefs:
-        """Factor marginals are products plus the pair covariances, shrunk where an entry would turn negative."""
-        graph, m = self.pruned.graph, solution.state.m.clip(-1, 1)
-        q = np.ones(graph.cardinalities.sum())
-        first = state_offsets(graph.cardinalities)[self.free]
-        q[first], q[first + 1] = (1 - m) / 2, (1 + m) / 2
-        groups = []
-        for group, product in zip(graph.groups, product_tables(graph, q), strict=True):
-            spins, extra = self.numbers[group.scopes].T, np.zeros_like(product)
-            _, *states = np.ix_(*map(range, product.shape))
-            per_factor = (-1, *[1] * len(spins))
-            for a, b in combinations(range(len(spins)), 2):
-                pattern = (states[a] - 0.5) * (states[b] - 0.5) * product.sum(axis=(a + 1, b + 1), keepdims=True)
-                extra += solution.covariances(spins[a], spins[b]).reshape(per_factor) * pattern
-            room = np.divide(product, -extra, out=np.ones_like(product), where=product + extra < 0)
-            groups.append(np.maximum(product + room.reshape(len(room), -1).min(axis=1).reshape(per_factor) * extra, 0))
-        return self.pruned.restore(Beliefs(self.estimate(solution), q, tuple(groups)))
+        variables, groups = solution.marginals(self.model, self.pruned.graph)
+        return self.pruned.restore(Beliefs(self.estimate(solution), variables, groups))
 
 
 def spin_method(name: str, solver: Solver, domains: tuple[str, ...]) -> Method:
@@ -84,4 +66,8 @@ def spin_method(name: str, solver: Solver, domains: tuple[str, ...]) -> Method:
         spins = BinarySpins(graph, name)
         return spins.beliefs(solver(spins.model, options, budget))
 
-    return Method(name, StartOptions, solve, marginals, lambda *call: solver(*call).estimate, domains)
+    def spin_marginals(model: SpinModel, graph: FactorGraph, options: StartOptions, budget: Budget) -> Beliefs:
+        solution = solver(model, options, budget)
+        return Beliefs(solution.estimate, *solution.marginals(model, graph))
+
+    return Method(name, StartOptions, solve, marginals, lambda *call: solver(*call).estimate, domains, spin_marginals)
