@@ -167,3 +167,11 @@ def test_soft_zeros_stay_where_they_decide():
     for factors in (triangle, outweighed):
         graph = FactorGraph.from_model(MRF([2] * 3, factors, log=True))
         assert_same_log_z(simplify(graph, Budget()), log_z(graph))
+
+
+def test_pruned_graphs_share_plans_only_with_the_same_states():
+    graph = chain(3, [[0, 1], [-np.inf, -np.inf]])
+    tables = graph.groups[0].tables
+    plans = prune(graph).graph.plans
+    assert prune(graph.with_tables([2 * tables])).graph.plans is plans
+    assert prune(graph.with_tables([tables[:, ::-1]])).graph.plans is not plans

@@ -112,7 +112,7 @@ def _require_affordable(plan: Plan, budget: Budget, executor: Executor | None) -
             f"about {plan.work:.2g} s of work and {plan.memory:.2g} bytes (tables of 2^{plan.width_bits:.1f} entries)"
         )
     limits = ["time_limit" if budget.timed else "effort"] if work > budget.remaining else []
-    if plan.memory > budget.memory or plan.n_slices > 1:
+    if plan.memory > (budget.memory if plan.n_slices == 1 else budget.memory / 4):
         limits.append("memory_limit")
     raise BudgetError(
         f"exact summation needs {cost}, but {budget.remaining:.2g} s are left and memory_limit is "

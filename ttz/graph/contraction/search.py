@@ -37,10 +37,10 @@ def _search(graph: FactorGraph, meter: Meter, room: float | None) -> Plan:
     budget = meter.budget
     meter.spend(SECONDS_PER_SEARCH)
     too_wide = Plan(math.inf, BYTES_HELD * 2.0**MAX_BITS, MAX_BITS)
-    for part in _growing_parts(graph):
-        if not any(_first_trees(part, Network.of(part), meter)) and not budget.exhausted:
-            return too_wide
     too_long = Plan(math.inf, float(BYTES_TO_PLAN_TABLE * graph.n_factors), 0.0)
+    for part in () if budget.exhausted else _growing_parts(graph):
+        if not any(_first_trees(part, Network.of(part), meter)):
+            return too_long if budget.exhausted else too_wide
     least_work = SECONDS_TO_PLAN_STEP * graph.n_factors
     if too_long.memory > budget.memory + SPARE_BYTES or least_work > max(budget.remaining, 0.1):
         return too_long

@@ -62,6 +62,8 @@ def components(graph: FactorGraph) -> list[FactorGraph]:
     connected, labels = connected_components(links, directed=False)[1], np.full(n, -1)
     for group in graph.groups:
         labels[group.scopes] = connected[group.scopes]
+    if n and labels.min() == labels.max() == 0:
+        return [FactorGraph(graph.cardinalities, graph.groups)]
     variables, numbers = np.flatnonzero(graph.cardinalities > 1), np.zeros(n, dtype=np.int64)
     parts: dict[int, tuple[np.ndarray, list[FactorGroup]]] = {}
     for rows in equal_rows(labels[variables, None]):

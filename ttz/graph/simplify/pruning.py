@@ -10,6 +10,7 @@ import scipy.sparse
 
 from ttz.floats import UNIT, up
 from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.states import state_offsets
 from ttz.models.mrf import FactorGroup
 
 MAX_WAVES = 2000
@@ -84,7 +85,9 @@ def prune(graph: FactorGraph) -> Pruned:
     constant = math.fsum(np.concatenate([[graph.constant], *scalars]))
     error = up(graph.error + UNIT * abs(constant)) if math.isfinite(constant) else 0.0
     groups = regroup([block.group for block in blocks if block.group.tables.ndim > 1])
-    return Pruned(FactorGraph(counts, groups, constant, error), graph, alive, blocks)
+    if "pruned" not in graph.plans or not np.array_equal(graph.plans["pruned"][0], alive):
+        graph.plans["pruned"] = alive, {}  # other tables with the same zeros find the pruned graph's plans here
+    return Pruned(FactorGraph(counts, groups, constant, error, graph.plans["pruned"][1]), graph, alive, blocks)
 
 
 def impossible(graph: FactorGraph) -> FactorGraph:
@@ -118,7 +121,7 @@ def equal_rows(keys: np.ndarray) -> list[np.ndarray]:
 
 
 def _starts(cardinalities: np.ndarray) -> np.ndarray:
-    return np.cumsum(cardinalities) - cardinalities
+    return state_offsets(cardinalities)[:-1]
 
 
 def _state_numbers(cardinalities: np.ndarray) -> np.ndarray:
