@@ -1,0 +1,164 @@
+"""Whole passes over the matrices: an estimate of ln Z, alone or with one of the two certificates.
+
+docs/guarantee.md proves the bounds.
+"""
+
+import math
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from ttz.budget import Budget
+from ttz.floats import FUNCTION_ERROR, SLACK
+from ttz.result import Estimate
+from ttz.transfer.sweep import Course, EntrySweep, NormSweep, PaddedSweep, Sweep
+from ttz.transfer.train import Train, signed_log, signed_log_dot
+
+_LN2 = math.log(2)
+
+_THREAD_WORK = 3e-4
+"""Work per cell above which LAPACK, which runs outside Python's lock, outweighs the interpreter."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    """What a pass found, for the whole model.
+
+    ``log_radius`` is the log of the certificate's radius over the estimate, telling even when it is above 0.
+    ``log_mismatch`` is the log of ||L|| ||R|| / <L, R>, by which a rounding error can grow, as far as the pass shows.
+    ``overshoot`` is by how much the padded sweep's log exceeds the estimate.
+    """
+
+    estimate: Estimate
+    certificate: str | None
+    sweeps: tuple[Sweep, ...]
+    log_theorem_bound: float
+    log_radius: float = math.inf
+    log_mismatch: float = 0.0
+    overshoot: float = 0.0
+
+    @property
+    def estimating(self) -> list[Sweep]:
+        """The sweeps that the estimate came from."""
+        return [sweep for sweep in self.sweeps if not isinstance(sweep, PaddedSweep)]
+
+    @property
+    def losses(self) -> np.ndarray:
+        return np.array([loss for sweep in self.estimating for loss in sweep.losses])
+
+    @property
+    def likely_error(self) -> float:
+        """What such rounding errors typically do to ln Z. Most of each is orthogonal to the other side's train."""
+        return float(4 * self.losses @ self.losses + 3e-3 * self.losses.sum())
+
+
+def estimate_pass(course: Course, eps: float, budget: Budget, allowance: float, from_both_ends: bool = True) -> Pass:
+    """No bounds. Sweeps from the two ends meet in the middle, since the blocks near an end need less rank."""
+    count = course.plan.layout.n_blocks
+    half = count // 2 if from_both_ends else 0
+    backward = Sweep(course, False, eps, allowance * (count - half) / count, count - half)
+    forward = Sweep(course, True, eps, allowance * half / count, half)
+    run_together(backward, forward, budget)
+    sign, value = signed_log_dot(forward.train, backward.train)
+    mismatch = _log_norm(forward.train) + _log_norm(backward.train) - value if sign > 0 else math.inf
+    growth = sum(math.log1p(loss + FUNCTION_ERROR) for loss in backward.losses + forward.losses)
+    theorem = _theorem(course, backward.log_norms + forward.log_norms, growth)
+    estimate = Estimate(value + course.matrices.constant)
+    return Pass(estimate, None, (backward, forward), theorem, log_mismatch=mismatch)
+
+
+def padded_pass(course: Course, eps: float, padded_eps: float, budget: Budget, allowance: float) -> Pass:
+    """|Z - estimate| <= sum of ||L|| ||e|| over the cuts, with ||L|| from a padded sweep the other way."""
+    backward, forward = (
+        NormSweep(course, False, eps, allowance / 2),
+        PaddedSweep(course, True, padded_eps, allowance / 2),
+    )
+    run_together(backward, forward, budget)
+    sign, value = signed_log(backward.train.tail[0], backward.train.exponent)
+    lefts = np.r_[0.0, forward.log2_sizes[:-1]]
+    radius = _LN2 * float(np.logaddexp2.reduce(lefts + backward.log2_errors[::-1])) + math.log(SLACK)
+    ratios = np.subtract(backward.log2_errors, backward.log2_sizes)
+    theorem = _theorem(course, backward.log_norms, float(np.log1p(SLACK * np.exp2(ratios)).sum()))
+    lower, upper = -math.inf, radius
+    if sign > 0:
+        upper = float(np.logaddexp(value, radius))
+        lower = value + math.log1p(-math.exp(radius - value)) if radius < value - 1e-3 else -math.inf
+    padded = _LN2 * forward.log2_sizes[-1]
+    estimate = _interval(course, value, lower, min(upper, padded))
+    if sign <= 0:
+        return Pass(estimate, "padded", (backward, forward), theorem, log_mismatch=math.inf, overshoot=math.inf)
+    mismatch = _LN2 * float((lefts + backward.log2_sizes[::-1]).max()) - padded
+    return Pass(estimate, "padded", (backward, forward), theorem, radius - value, mismatch, padded - value)
+
+
+def entrywise_pass(course: Course, eps: float, budget: Budget, allowance: float) -> Pass:
+    """One sweep, whose roundings each change every entry by a bounded share. May raise ``NoEnclosureError``."""
+    sweep = EntrySweep(course, False, eps, allowance)
+    run(sweep, budget)
+    value, change = signed_log(sweep.train.tail[0], sweep.train.exponent)[1], sweep.log_change
+    estimate = _interval(course, value, value - change, value + change)
+    return Pass(estimate, "entrywise", (sweep,), _theorem(course, sweep.log_norms, change), math.log(change))
+
+
+def _interval(course: Course, value: float, lower: float, upper: float) -> Estimate:
+    """Allow for the logs and sums that made these bounds, and for the error in the matrices' entries."""
+    lower -= 2 * FUNCTION_ERROR * (1 + abs(lower))
+    upper += 2 * FUNCTION_ERROR * (1 + abs(upper))
+    return Estimate(value, lower, upper).shifted(course.matrices.constant, course.matrices.error)
+
+
+def _theorem(course: Course, log_norms: float, growth: float) -> float:
+    """ln of (product of the norms) (product of (1 + eps) - 1), counting the entries' own error as one more eps."""
+    growth += course.matrices.error + 2 * FUNCTION_ERROR * (1 + abs(log_norms) + abs(course.matrices.constant))
+    return course.matrices.constant + log_norms + growth + math.log(-math.expm1(-growth))
+
+
+def _log_norm(train: Train) -> float:
+    return signed_log(float(np.linalg.norm(train.tail)), train.exponent)[1]
+
+
+def run(sweep: Sweep, budget: Budget, keep: bool = False) -> list[Train]:
+    """Run a sweep to its end. With ``keep``, return its train at every cut, in the order of the cuts."""
+    trains = [sweep.train]
+    for work in sweep:
+        budget.spend(work)
+        trains += [sweep.train] * keep
+    return trains if sweep.forward else trains[::-1]
+
+
+def run_together(first: Sweep, second: Sweep, budget: Budget) -> None:
+    """Run two sweeps; on two threads once their matrices are large enough to gain. The results are the same."""
+    layout = first.course.plan.layout
+    threshold = _THREAD_WORK * len(layout.shapes) / layout.n_blocks
+    stop, helper = threading.Event(), None
+
+    def run_second() -> None:
+        for _ in second:
+            if stop.is_set():
+                return
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            for work in first:
+                budget.spend(work)
+                if helper is None and budget.threads > 1 and work > threshold:
+                    if budget.timed:  # both now have the whole time
+                        total = first.allowance + second.allowance
+                        first.allowance, second.allowance = total, total - first.used
+                    helper = pool.submit(run_second)
+            if helper is None:
+                run(second, budget)
+            else:
+                _join(helper, second, budget)
+        finally:
+            stop.set()
+
+
+def _join(helper: Future, sweep: Sweep, budget: Budget) -> None:
+    try:
+        helper.result()
+    finally:
+        for work in sweep.works:
+            budget.spend(work)

@@ -1,0 +1,120 @@
+"""The transfer matrices A_i and the error theorem, as Novikov and co-authors published them."""
+
+import math
+import sys
+import warnings
+
+import numpy as np
+
+from ttz.budget import Budget, BudgetError, blas_threads
+from ttz.graph.factor_graph import FactorGraph
+from ttz.models.mrf import MRF
+from ttz.models.spin import SpinModel
+from ttz.options import check_number
+from ttz.transfer.gauge import plain_matrices
+from ttz.transfer.layout import TooLargeError, afford
+from ttz.transfer.matrices import Matrices
+from ttz.transfer.plan import make_plan
+from ttz.transfer.search import Search, TTOptions
+from ttz.tt import TTMatrix
+
+
+def transfer_matrices(model: MRF | SpinModel) -> list[TTMatrix]:
+    """The matrices A_1, ..., A_n, one for each variable in the model's order, whose product is Z.
+
+    A_i is the sum, over the states of variable i, of a Kronecker product of non-negative matrices, so its TT-rank is
+    at most the number of those states. Its rows and columns are the states of the factors that straddle the cuts
+    before and after it. All A_i have the same number of cores, and a core has size 1 where no factor straddles.
+    ``partition_function(model, "tt", order="given", rounding="variable", gauge="none")`` multiplies these.
+
+    Raises
+    ------
+    BudgetError
+        If the cores take more than 4 GB.
+
+    Examples
+    --------
+    >>> first, second = transfer_matrices(MRF([2, 3], [((0, 1), [[6, 3, 1], [1, 4, 5]])]))
+    >>> round((first @ second).item(), 9)
+    20.0
+    """
+    graph = _graph(model)
+    if not graph.n_variables:
+        raise ValueError("a model without variables has no transfer matrices")
+    matrices, scale = _matrices(graph)
+    layout, found = matrices.layout, []
+    width = int(layout.columns.max()) + 1
+    for b, block in enumerate(matrices.blocks(forward=True)):
+        own = dict(zip(layout.columns[layout.starts[b] : layout.starts[b + 1]].tolist(), block.cores, strict=True))
+        cores, rank = [], 1
+        for column in range(width):
+            cores.append(own[column] if column in own else np.eye(rank)[:, None, None, :])
+            rank = cores[-1].shape[3]
+        whole = math.floor(scale / math.log(2)) if math.isfinite(scale) else 0
+        cores[0] = cores[0] * math.exp(scale - whole * math.log(2))
+        found.append(TTMatrix(cores, block.exponent + whole))
+        scale = 0.0
+    return found
+
+
+def theorem_log_eps(model: MRF | SpinModel, error: float, log_z: float | None = None) -> float:
+    """The log of the rounding accuracy at which the theorem promises ``|Z - estimate| <= error * Z``.
+
+    The theorem says |Z - estimate| <= ||A_1|| ... ||A_n|| ((1 + eps)**(n - 1) - 1). A small ``error`` is also the
+    error of ln Z. The answer is often far below what float64 can reach, and a warning then says so.
+
+    Parameters
+    ----------
+    log_z : float, optional
+        ln Z, or a lower bound on it; 0 makes ``error`` absolute. By default ``method="tt"`` proves one.
+
+    Examples
+    --------
+    >>> round(theorem_log_eps(MRF([2, 3], [((0, 1), [[6, 3, 1], [1, 4, 5]])]), 1e-6), 1)
+    -14.2
+    """
+    check_number("error", error)
+    graph = _graph(model)
+    if graph.n_variables < 2:
+        return math.inf
+    matrices, scale = _matrices(graph)
+    if scale == -math.inf:
+        return math.inf
+    if log_z is None:
+        with blas_threads(1):
+            log_z = Search(graph, TTOptions(tol=1e-3), Budget()).run().lower
+    log_norms = scale + sum(block.log_norm + block.exponent * math.log(2) for block in matrices.blocks(forward=True))
+    wanted, roundings = math.log(error) + log_z - log_norms, graph.n_variables - 1
+    log_eps = wanted - math.log(roundings)
+    if wanted > -40:
+        growth = float(np.logaddexp(0.0, wanted)) / roundings
+        log_eps = growth + math.log(-math.expm1(-growth))
+    if log_eps < math.log(sys.float_info.epsilon):
+        warnings.warn(
+            f"the theorem asks for eps = 10**{log_eps / math.log(10):.1f}, which float64 cannot reach. "
+            "The interval of partition_function needs far less.",
+            stacklevel=2,
+        )
+    return log_eps
+
+
+def _graph(model: MRF | SpinModel) -> FactorGraph:
+    return FactorGraph.from_model(model.to_mrf() if isinstance(model, SpinModel) else model)
+
+
+def _matrices(graph: FactorGraph) -> tuple[Matrices, float]:
+    """The matrices, and the log of the constant that multiplies them."""
+    budget, impossible = Budget(), graph.constant == -math.inf
+    impossible |= any(
+        (group.tables.reshape(len(group.tables), -1).max(axis=1) == -np.inf).any() for group in graph.groups
+    )
+    if impossible:
+        graph = graph.with_tables([np.zeros(group.tables.shape) for group in graph.groups])
+    try:
+        plan = make_plan(graph, budget, keep_order=True, one_by_one=True, column_states=2)
+        cores = graph.n_variables * (plan.layout.columns.max() + 1)
+        afford(budget, 0.0, 200 * cores + 8 * plan.layout.shapes.prod(axis=1).sum())
+    except TooLargeError as error:
+        raise BudgetError(str(error)) from None
+    matrices = plain_matrices(graph, plan, budget, "none")
+    return matrices, -math.inf if impossible else matrices.constant

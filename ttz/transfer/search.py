@@ -1,0 +1,250 @@
+"""The choice of precision, gauge and certificate: passes are run until the interval is narrow or nothing helps."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ttz.budget import Budget
+from ttz.floats import FUNCTION_ERROR, UNIT
+from ttz.graph.factor_graph import FactorGraph, largest_magnitudes
+from ttz.options import IntervalOptions, OptionError, check_count, check_flag, check_number
+from ttz.result import Estimate
+from ttz.transfer.entrywise import NoEnclosureError
+from ttz.transfer.gauge import annealed, annealing_stages, balance_work, plain_matrices, rebalanced
+from ttz.transfer.passes import Pass, entrywise_pass, estimate_pass, padded_pass
+from ttz.transfer.plan import COLUMN_STATES, MAX_RANK, Plan, make_plan
+from ttz.transfer.sweep import Course, EntrySweep, NormSweep, OutOfWorkError
+
+FINEST = 1e-14
+"""Below this accuracy, rounding keeps only floating-point noise."""
+
+_COLD_STAGES = 3
+_COLD_COLUMN_STATES = 64
+"""When cold, ranks are low and the gauge decides; it is a free weight for each state of a column."""
+
+_PADDED_BITS = 48
+"""Up to this cut the padded certificate is tried before the entrywise one."""
+
+_CHOICES = {
+    "gauge": ("auto", "none", "even", "bp", "balanced"),
+    "order": ("auto", "given"),
+    "rounding": ("block", "variable"),
+    "certificate": ("auto", "padded", "entrywise"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TTOptions(IntervalOptions):
+    """Options of ``method="tt"``; docs/tensor-train.md describes them."""
+
+    eps: float | None = None
+    max_rank: int | None = None
+    certify: bool = True
+    certificate: str = "auto"
+    gauge: str = "auto"
+    order: str = "auto"
+    rounding: str = "block"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.eps is not None:
+            check_number("eps", self.eps, zero=True)
+        if self.max_rank is not None:
+            check_count("max_rank", self.max_rank)
+        check_flag("certify", self.certify)
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}, not {getattr(self, name)!r}")
+
+
+def simple_bounds(graph: FactorGraph) -> Estimate:
+    """Jensen's lower bound, and the upper one from each table's largest entry."""
+    states = float(np.log(graph.cardinalities).sum())
+    lower = upper = states
+    error = (graph.n_variables * UNIT + FUNCTION_ERROR) * states
+    for group in graph.groups:
+        tables = group.tables.reshape(len(group.tables), -1)
+        lower, upper = lower + float(tables.mean(axis=1).sum()), upper + float(tables.max(axis=1).sum())
+        terms = tables.shape[1] + graph.n_factors + len(graph.groups) + 2
+        error += 2 * terms * UNIT * (float(largest_magnitudes(tables).sum()) + states)
+    details = {"log_theorem_bound": math.inf if min(upper, graph.constant) > -math.inf else -math.inf}
+    return graph.lift(Estimate(lower if lower > -math.inf else upper, lower, upper, None, details).shifted(0.0, error))
+
+
+class Search:
+    """Holds the matrices in their best gauge so far, and ``best``: all bounds proved, with the latest estimate.
+
+    Raises ``TooLargeError`` if the matrices cannot be laid out. ``report`` is called with each new ``best``.
+    """
+
+    def __init__(
+        self, graph: FactorGraph, options: TTOptions, budget: Budget, report: Callable[[Estimate], None] | None = None
+    ) -> None:
+        self.graph, self.options, self.budget, self._report = graph, options, budget, report
+        self.best = simple_bounds(graph)
+        self.passes: list[Pass] = []
+        self._learns = options.gauge in ("auto", "balanced")
+        self._stages = annealing_stages(graph) if self._learns else 0
+        self.plan = self._plan()
+        self.gauge = options.gauge if not self._learns else "even" if self._stages else "bp"
+        rank = min(options.max_rank or MAX_RANK, self.plan.rank_for_memory(budget.memory / 3))
+        self.course = Course(self.plan, plain_matrices(graph, self.plan, budget, self.gauge), rank, budget.timed)
+        network = self.plan.layout.network
+        unlevelled = (network.modes[0] < graph.n_variables).sum() > network.modes.shape[1] / 10
+        if options.gauge == "balanced" or self._stages or (unlevelled and self.plan.max_modes > 1):
+            self._balance()
+
+    def _plan(self) -> Plan:
+        options, states = self.options, COLUMN_STATES
+        if options.rounding == "variable" or (options.max_rank or MAX_RANK) < COLUMN_STATES:
+            states = 2
+        elif self._stages >= _COLD_STAGES and 1e-3 * self._stages * self.graph.n_variables < self.budget.remaining / 4:
+            states = _COLD_COLUMN_STATES if self.budget.memory > 2e8 else states
+        given, one_by_one = options.order == "given", options.rounding == "variable"
+        return make_plan(self.graph, self.budget, keep_order=given, one_by_one=one_by_one, column_states=states)
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.passes) and self.best.width <= self.options.tol
+
+    def run(self) -> Estimate:
+        options = self.options
+        if options.certify:
+            routes = {"padded": self._padded, "entrywise": self._entrywise}
+            names = list(routes)[:: 1 if self.plan.cut_bits <= _PADDED_BITS else -1]
+            for name in names if options.certificate == "auto" else [options.certificate]:
+                with suppress(OutOfWorkError, NoEnclosureError):
+                    if not self.converged:
+                        routes[name]()
+        with suppress(OutOfWorkError):
+            if not self.converged:
+                self._estimate()
+        return self.best
+
+    def _balance(self) -> float:
+        """Learn the gauge, once; by how much that lowered the log of the mismatch, or 0 if it was not done."""
+        budget, rounds = self.budget, 3 if self._stages else 1
+        share = budget.remaining / 4 / (self._stages + rounds)
+        if not self._learns or self.gauge == "balanced" or self.plan.cut_bits == 0:
+            return 0.0
+        if balance_work(self.plan, 4) > share + 0.05:
+            return 0.0
+        total = 0.0
+        with suppress(OutOfWorkError):
+            if self._stages:
+                matrices = annealed(self.graph, self.course, self._stages, budget, share * self._stages)
+                self.course = replace(self.course, matrices=matrices)
+            for _ in range(rounds):
+                matrices, gain = rebalanced(self.course, budget, share)
+                self.course, self.gauge, total = replace(self.course, matrices=matrices), "balanced", total + gain
+                if gain < 1:
+                    break
+        return total
+
+    def _entrywise(self) -> None:
+        fixed, tol = self.options.eps, self.options.tol
+        if EntrySweep.weight * self.plan.work(4) > 0.7 * self.budget.remaining + 0.05:
+            return
+        eps = _clip(tol / (50 * len(self.plan.layout.shapes)), 1e-7) if fixed is None else fixed
+        while True:
+            found = self._add(entrywise_pass(self.course, eps, self.budget, 0.7 * self.budget.remaining))
+            if self.converged or fixed is not None or eps <= FINEST or found.sweeps[0].capped:
+                return
+            eps = _clip(eps * tol / found.estimate.width / 3)
+
+    def _padded(self) -> None:
+        fixed, tol, plan = self.options.eps, self.options.tol, self.plan
+        blocks, bits = plan.layout.n_blocks, min(plan.cut_bits, 200)
+        eps = _clip(tol / (3 * blocks * math.exp(0.03 * bits)), 1e-6) if fixed is None else fixed
+        # The padding is its 2-norm in each of 2**bits entries, and all blocks together should not double Z.
+        padded_eps = _clip(2 ** (3 - bits / 2) / blocks, 1e-5, 10 * FINEST)
+        share = 0.3
+        while 2 * NormSweep.weight * plan.work(2) < share * self.budget.remaining + 0.1:
+            found = self._add(padded_pass(self.course, eps, padded_eps, self.budget, share * self.budget.remaining))
+            (sweep, padded), before = found.sweeps, (eps, padded_eps, share, self.course)
+            if self.converged:
+                return
+            excess = found.log_radius - math.log(max(tol, 1e-300) / 5)
+            if found.log_mismatch > 2 or found.overshoot > 2:
+                excess -= self._balance()
+            if found.overshoot > 0.5 and not padded.capped:
+                finer = _clip(padded_eps / 30 * math.exp(-found.overshoot), least=10 * FINEST)
+                excess -= min(found.overshoot, 700) if finer < padded_eps else 0.0
+                padded_eps = finer
+            hopeful = found.overshoot < 30 or self.course is not before[-1] or padded_eps < before[1]
+            if fixed is None and not sweep.capped and hopeful and excess > 0:
+                eps = _clip(eps * math.exp(-excess) / 2)
+            if (sweep.starved or padded.starved) and found.overshoot < 30:
+                share = 0.8
+            if (eps, padded_eps, share) == before[:-1] and self.course is before[-1]:
+                return
+
+    def _estimate(self) -> None:
+        """No narrow interval is in reach, or none is wanted: get the value right, and gauge its error."""
+        options, budget, blocks = self.options, self.budget, self.plan.layout.n_blocks
+        as_published = options.rounding == "variable"
+        if not options.certify:
+            eps = _clip(30 * options.tol / blocks, 1e-4) if options.eps is None else options.eps
+            found = self._add(estimate_pass(self.course, eps, budget, 0.85 * budget.remaining, not as_published))
+            if options.eps is None and found.log_mismatch > 5 and not any(sweep.starved for sweep in found.sweeps):
+                finer = _clip(eps * math.exp(min(5 + self._balance() - found.log_mismatch, 0)))
+                self._add(estimate_pass(self.course, finer, budget, 0.85 * budget.remaining, not as_published))
+            return
+        if self.passes and (options.eps is not None or not any(s.capped for s in self.passes[-1].estimating)):
+            return
+        eps = _clip(options.tol / (1e3 * blocks), 1e-9) if options.eps is None else options.eps
+        for share in (0.15, 0.9):
+            allowance = share * budget.remaining
+            if self.plan.work(2) < allowance + 0.1 or share > 0.5:
+                found = self._add(estimate_pass(self.course, eps, budget, allowance, not as_published))
+                if not any(sweep.starved for sweep in found.sweeps) or self._error_estimate() < options.tol / 100:
+                    return
+
+    def _add(self, found: Pass) -> Pass:
+        self.passes.append(found)
+        lower, upper = max(self.best.lower, found.estimate.lower), min(self.best.upper, found.estimate.upper)
+        chosen = self.chosen
+        proof = min(self.passes, key=lambda other: other.estimate.width)
+        details = {
+            "log_theorem_bound": chosen.log_theorem_bound,
+            "eps": chosen.sweeps[0].eps,
+            "eps_reached": float(chosen.losses.max()),
+            "rank": max(sweep.rank for sweep in chosen.estimating),
+            "certificate": proof.certificate if proof.estimate.width < math.inf else None,
+            "gauge": self.gauge,
+            "cut_bits": self.plan.cut_bits,
+            "passes": len(self.passes),
+        }
+        if not upper - lower <= self.options.tol:
+            details["error_estimate"] = min(self._error_estimate(), upper - lower)
+        self.best = Estimate(min(max(chosen.estimate.log_z, lower), upper), lower, upper, None, details)
+        if self._report is not None:
+            self._report(self.best)
+        return found
+
+    @property
+    def chosen(self) -> Pass:
+        """The pass whose estimate is trusted: of those in the latest gauge, the one that lost least."""
+        return min(self._comparable(), key=lambda found: found.likely_error)
+
+    def _comparable(self) -> list[Pass]:
+        latest = self.passes[-1].sweeps[0].course.matrices
+        return [found for found in self.passes if found.sweeps[0].course.matrices is latest]
+
+    def _error_estimate(self) -> float:
+        """No guarantee: the likely error, scaled by how far a coarser pass was off beside its own."""
+        chosen = self.chosen
+        value, likely = chosen.estimate.log_z, chosen.likely_error
+        others = [found for found in self._comparable() if found.likely_error > 2 * likely]
+        if others and math.isfinite(value):
+            other = min(others, key=lambda found: found.likely_error)
+            likely = math.sqrt(likely * likely * (abs(other.estimate.log_z - value) / other.likely_error + 0.01))
+        noise = UNIT * (math.exp(min(chosen.log_mismatch, 700)) + abs(value))
+        return likely + noise
+
+
+def _clip(eps: float, most: float = 1.0, least: float = FINEST) -> float:
+    return min(max(eps, least), most)
