@@ -34,7 +34,7 @@ def solve(graph: FactorGraph, options: WMBOptions, budget: Budget) -> Estimate:
         budget.best = estimate
 
     ladder = Ladder(
-        prune(graph).graph, budget, draw_seed(budget), report, tol=options.tol, max_sweeps=options.max_sweeps
+        prune(graph).graph, budget, draw_seed(budget.rng), report, tol=options.tol, max_sweeps=options.max_sweeps
     )
     with budget.at_most(BUDGET_SHARE * budget.remaining):
         ladder.climb(options.max_table)

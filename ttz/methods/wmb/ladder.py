@@ -27,9 +27,9 @@ _CHEAP_WORK = 0.03
 _MAX_DRAWS = 5
 
 
-def draw_seed(budget: Budget) -> int:
+def draw_seed(rng: np.random.Generator) -> int:
     """The seed of a :class:`Ladder`. Ladders with one seed make the same choices."""
-    return int(budget.rng.integers(2**63))
+    return int(rng.integers(2**63))
 
 
 class Ladder:

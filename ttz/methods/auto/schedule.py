@@ -1,0 +1,141 @@
+"""Which engine gets which share of the budget on one graph. docs/auto.md describes the steps."""
+
+import copy
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from ttz.budget import Budget, BudgetError
+from ttz.graph.contraction.plan import Plan
+from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.simplify import components, simplify
+from ttz.methods import mean_field
+from ttz.methods.auto.board import Board, Guess, add_up
+from ttz.methods.auto.guesses import best_guess
+from ttz.methods.exact import ExactOptions, plan_exact, run_exact
+from ttz.methods.iterative import StartOptions
+from ttz.methods.wmb.ladder import Ladder, draw_seed
+from ttz.result import Estimate
+
+_QUICK_TABLES = 5000
+"""Up to here simplifying takes a moment, so nothing is reported before it."""
+_QUICK_WORK = 2.0
+_SIMPLIFY_SHARE = 0.15
+_INSURANCE_SHARE = 0.04
+_MEAN_FIELD_SHARE = 0.1
+_GUESS_SHARE = 0.1
+_INTACT_SHARE = 0.75
+
+
+class Schedule:
+    """The engines' runs on a pruned ``graph``, whose findings go to ``board``, and from there to ``report``."""
+
+    def __init__(
+        self, graph: FactorGraph, options: ExactOptions, budget: Budget, report: Callable[[Estimate], None]
+    ) -> None:
+        self.graph, self.options, self.budget = graph, options, budget
+        self.board = Board(options.tol, report)
+        self.simple = graph
+        self.parts: list[FactorGraph] = []
+        self._plans: list[Plan] = []
+        self._rng = copy.deepcopy(budget.rng)
+        self._whole_budget = budget.remaining
+
+    def crude_bounds(self) -> None:
+        if self.board.upper == math.inf:
+            self._ladder(self.graph)
+
+    def short_road(self) -> bool:
+        """Simplify, and contract what is left if that is quick. Returns whether nothing remains to be done."""
+        if self.graph.n_factors > _QUICK_TABLES:
+            self.crude_bounds()
+        with self.budget.at_most(max(_SIMPLIFY_SHARE * self.budget.remaining, 0.1)):
+            self.simple = simplify(self.graph, self.budget)
+        self.parts = components(self.simple)
+        with self.budget.at_most(_QUICK_WORK):
+            self._plan_exact()
+        if self._exact_work <= min(_QUICK_WORK, self.budget.remaining):
+            self._run_exact()
+        if not self.board.finished:
+            self.crude_bounds()
+        return self.board.finished
+
+    def long_road(self) -> None:
+        """Spend the rest of the budget, or stop once the interval is narrow enough."""
+        self._whole_budget = min(self._whole_budget, self.budget.remaining / (1 - _SIMPLIFY_SHARE))
+        for step in (self._try_exact, self._mean_field, self._guess, self._minibuckets):
+            if not self.board.finished:
+                step()
+
+    @property
+    def _intact(self) -> bool:
+        """Whether simplifying did little, as on lattices and dense graphs."""
+        return bool((self.simple.cardinalities > 1).sum() > _INTACT_SHARE * (self.graph.cardinalities > 1).sum())
+
+    @property
+    def _working(self) -> FactorGraph:
+        """The graph for the approximate engines. On the unsimplified one they repeat what they find on their own."""
+        return self.graph if self._intact else self.simple
+
+    @property
+    def _exact_work(self) -> float:
+        return sum(plan.work for plan in self._plans)
+
+    def _plan_exact(self) -> None:
+        self._plans = []
+        for part in self.parts:
+            self._plans.append(plan_exact(part, self.budget))
+            if self._plans[-1].work == math.inf:
+                break
+
+    def _try_exact(self) -> None:
+        if any(plan.network is None and plan.width_bits for plan in self._plans):
+            return
+        with self.budget.at_most(self.budget.remaining if len(self.parts) == 1 else self.budget.remaining / 2):
+            self._plan_exact()
+        work = self._exact_work
+        if self.budget.timed and self.options.executor is not None:
+            work = sum(plan.work / plan.n_slices for plan in self._plans)
+        if work <= (1 - _INSURANCE_SHARE) * self.budget.remaining:
+            with self.budget.at_most(_INSURANCE_SHARE * min(self._exact_work, self.budget.remaining)):
+                self._minibuckets()
+            self._run_exact()
+
+    def _run_exact(self) -> None:
+        with suppress(BudgetError):
+            runs = zip(self.parts, self._plans, strict=True)
+            found = add_up([run_exact(part, plan, self.budget, self.options.executor) for part, plan in runs])
+            details = {
+                "width_bits": max((plan.width_bits for plan in self._plans), default=0.0),
+                "slices": max((plan.n_slices for plan in self._plans), default=1),
+                "work": float(self._exact_work),
+            }
+            found = self.simple.lift(replace(found, details=details))
+            self.board.prove("exact", found)
+            self.board.suggest(Guess("exact", found.log_z, 0.0))
+
+    def _mean_field(self) -> None:
+        self.budget.rng = self._first_rng()
+        with self.budget.at_most(_MEAN_FIELD_SHARE * self._whole_budget):
+            if not self.budget.exhausted:
+                self.board.prove("mean_field", mean_field.METHOD.solve(self._working, StartOptions(), self.budget))
+
+    def _guess(self) -> None:
+        with self.budget.at_most(_GUESS_SHARE * self._whole_budget):
+            guess = None if self.budget.exhausted else best_guess(self._working, self.budget)
+        if guess is not None:
+            self.board.suggest(guess)
+
+    def _minibuckets(self) -> None:
+        self._ladder(self._working).climb(math.inf)
+
+    def _ladder(self, graph: FactorGraph) -> Ladder:
+        seed = draw_seed(self._first_rng())
+        return Ladder(graph, self.budget, seed, lambda found: self.board.prove("wmb", found), tol=self.options.tol)
+
+    def _first_rng(self) -> np.random.Generator:
+        """The generator as it was at the start, so that an engine draws what it would draw if called alone."""
+        return copy.deepcopy(self._rng)
