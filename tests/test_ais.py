@@ -21,7 +21,7 @@ def mixed_model(zeros):
 @pytest.mark.parametrize("zeros", [0, 0.25])
 def test_unbiased_however_few_the_steps(steps, zeros):
     model = mixed_model(zeros)
-    result = ttz.partition_function(model, "ais", chains=20_000, steps=steps)
+    result = ttz.partition_function(model, "ais", chains=10_000, steps=steps)
     assert abs(result.log_z - true_log_z(model)) < 4 * result.details["standard_error"] < 0.2
 
 

@@ -109,3 +109,15 @@ def test_competition_models(uai_dir):
         assert -math.inf < lower <= float(case["ln_z"]), case["name"]
         if all(group.tables.min() > 0 for group in model.groups):
             assert lower >= jensen(model), case["name"]
+
+
+@pytest.mark.parametrize("zero", [False, True])
+def test_a_table_too_wide_for_the_memory_still_gets_a_bound(zero):
+    table = np.full([2] * 10, 3.0)
+    table[(1,) * 10] = 0.0 if zero else 3.0
+    model = ttz.MRF([2] * 10, [(range(10), table)])
+    result = mean_field(model, memory_limit=1e5)
+    assert not result.converged and result.lower == pytest.approx(math.log(3 if zero else 3 * 2**10))
+    assert mean_field(model).lower >= math.log(3 * 2**9) - 1e-12
+    with pytest.raises(ttz.BudgetError, match="factors this wide"):
+        ttz.partition_function(model, "ais", memory_limit=1e5)

@@ -58,7 +58,7 @@ def test_layer_moments_equal_enumeration(model, seed):
     layers = layer_moments(graph, reference)
     for k in range(free.sum() + 1):
         inside = left.sum(axis=1) == k
-        chances = np.exp(-left[inside] @ log_choices)
+        chances = np.exp(left[inside] @ -log_choices)
         mean = np.average(adjusted[inside], weights=chances)
         variance = np.average((adjusted[inside] - mean) ** 2, weights=chances)
         assert [layers.means[k], layers.variances[k]] == near([mean, variance])

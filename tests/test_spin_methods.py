@@ -46,13 +46,15 @@ def test_the_ascent_reaches_the_gaussian_answer_from_scratch():
     model, options = gaussian(0, 0.3), StartOptions()
     system = SpinSystem(model)
     ascent = AdaptiveAscent(system, system.state(model.h.copy(), model.lam.copy()), np.eye(6))
-    assert ascent.run(options, Budget(options)).log_z == pytest.approx(ttz.partition_function(model).log_z, abs=1e-10)
+    assert ascent.run(options, Budget(options)).log_z == pytest.approx(
+        ttz.partition_function(model, "exact").log_z, abs=1e-10
+    )
 
 
 def test_a_very_wide_interval_gives_the_gaussian_answer():
     line = gaussian(1, 2.0, n=3)
     wide = ttz.SpinModel(line.h, line.J, line.lam, ttz.RealRange(-1e4, 1e4))
-    truth = ttz.partition_function(line).log_z
+    truth = ttz.partition_function(line, "exact").log_z
     assert ttz.partition_function(wide, "adaptive_tap").log_z == pytest.approx(truth, abs=1e-9)
 
 

@@ -69,7 +69,7 @@ def test_certified_methods_take_finite_models(method):
 @given(st.integers(0, 2**16), st.sampled_from([1, 1e-3, 1e-7, 1e-11]), st.sampled_from([0, 2]))
 def test_the_gaussian_bounds_hold(seed, margin, spread):
     model = gaussian(seed, margin, spread)
-    result, truth = ttz.partition_function(model), integrated(model)
+    result, truth = ttz.partition_function(model, "exact"), integrated(model)
     assert ttz.partition_function(model, "mean_field").lower <= truth
     assert result.lower <= truth <= result.upper
     assert result.width <= 1e-12 / margin * (1 + abs(truth))

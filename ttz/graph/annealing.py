@@ -74,8 +74,11 @@ class _Chains:
 
     def _draw(self, probabilities: np.ndarray) -> np.ndarray:
         """Point masses drawn along axis 0; overwrites its argument."""
-        for state in range(1, len(probabilities)):
-            probabilities[state] += probabilities[state - 1]
+        if len(probabilities) > probabilities[0].size:
+            np.cumsum(probabilities, axis=0, out=probabilities)
+        else:  # several times quicker than cumsum where rows are long
+            for state in range(1, len(probabilities)):
+                probabilities[state] += probabilities[state - 1]
         reached = probabilities > self._rng.random(probabilities.shape[1:])
         reached[-1] = True
         reached[1:] ^= reached[:-1]

@@ -5,7 +5,7 @@ of probabilities for each start or chain, in an order of rows that makes each cl
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.sparse
@@ -40,56 +40,58 @@ class _Term:
 
 
 @dataclass
+class _Field:
+    """The mean, for each state of a block, of the sum of some finite tables."""
+
+    size: int
+    unary: np.ndarray
+    terms: list[_Term] = field(default_factory=list)
+
+    def __call__(self, q: np.ndarray) -> np.ndarray:
+        total = np.empty((len(self.unary), q.shape[1]))
+        total[...] = self.unary[:, None]
+        for term in self.terms:
+            total += term(q)
+        return total.reshape(self.size, -1, q.shape[1])
+
+    def add(self, matrix: scipy.sparse.csr_array, others: tuple[np.ndarray, ...] = ()) -> None:
+        matrix.eliminate_zeros()
+        if matrix.nnz:
+            self.terms.append(_Term(matrix, others))
+
+
+@dataclass(frozen=True)
 class Block:
-    """Variables of one colour with ``size`` states each. Their rows run state by state, not variable by variable."""
+    """Variables of one colour with ``size`` states each. Their rows run state by state, not variable by variable.
+
+    ``log_weights(q)`` is each state's mean log weight with the tables' zeros left out, and ``violations(q)`` the mean
+    number of zeros that it meets, both shaped like ``of(q)``.
+    """
 
     rows: slice
     size: int
-    unary: np.ndarray
-    finite: list[_Term] = field(default_factory=list)
-    zeros: list[_Term] = field(default_factory=list)
+    log_weights: _Field
+    violations: _Field
 
     def of(self, q: np.ndarray) -> np.ndarray:
         """The block's part of ``q``, as a view of shape (states, variables, columns)."""
         return q[self.rows].reshape(self.size, -1, q.shape[1])
-
-    def log_weights(self, q: np.ndarray) -> np.ndarray:
-        """The mean log weight of each state, with the tables' zeros left out."""
-        return self._total(np.where(self.unary > -np.inf, self.unary, 0.0), self.finite, q)
-
-    def violations(self, q: np.ndarray) -> np.ndarray:
-        """The mean number of zeros that each state meets."""
-        return self._total(self.unary == -np.inf, self.zeros, q)
-
-    def add(self, matrix: scipy.sparse.csr_array, others: tuple[np.ndarray, ...] = ()) -> None:
-        """Take on a matrix of log weights."""
-        dead = matrix.data == -np.inf
-        if dead.any():
-            zeros = matrix.copy()
-            zeros.data = dead.astype(float)
-            zeros.eliminate_zeros()
-            self.zeros.append(_Term(zeros, others))
-            matrix.data[dead] = 0.0
-            matrix.eliminate_zeros()
-        if matrix.nnz:
-            self.finite.append(_Term(matrix, others))
-
-    def _total(self, unary: np.ndarray, terms: list[_Term], q: np.ndarray) -> np.ndarray:
-        total = np.empty((len(unary), q.shape[1]))
-        total[...] = unary[:, None]
-        for term in terms:
-            total += term(q)
-        return total.reshape(self.size, -1, q.shape[1])
 
 
 @dataclass(frozen=True)
 class _Layout:
     """``order`` lists the graph's state rows block after block, and ``place`` is its inverse."""
 
-    classes: list[np.ndarray]
+    sizes: list[int]
+    rows: list[slice]
     block_of: np.ndarray
     order: np.ndarray
     place: np.ndarray
+
+
+def wide_factor_bytes(graph: FactorGraph) -> int:
+    """The memory that :class:`LocalFields` needs for its copy of each wide table for each of its variables."""
+    return sum(48 * group.scopes.shape[1] * group.tables.size for group in graph.groups if group.tables.ndim > 5)
 
 
 class LocalFields:
@@ -102,19 +104,13 @@ class LocalFields:
         layout: _Layout = graph.plans["colour_classes"]
         self.order, self.place = layout.order, layout.place
         self.has_zeros = any(group.tables.min() == -np.inf for group in graph.groups)
-        unary, pairs = unary_logs(graph)[self.order], self._pair_matrix(graph)
-        self.blocks: list[Block] = []
-        start = 0
-        for variables in layout.classes:
-            size = int(graph.cardinalities[variables[0]])
-            rows = slice(start, start + size * len(variables))
-            self.blocks.append(Block(rows, size, unary[rows]))
-            self.blocks[-1].add(pairs[rows])
-            start = rows.stop
-        for scopes, tables in _wide_factors(graph):
-            for members in split_by(layout.block_of[scopes[:, 0]]):
-                self._add_wide(self.blocks[layout.block_of[scopes[members[0], 0]]], scopes[members], tables[members])
-        terms = [term for block in self.blocks for term in block.finite + block.zeros]
+        finite, zeros = graph, replace(graph, groups=())
+        if self.has_zeros:
+            finite = graph.with_tables([np.nan_to_num(group.tables, neginf=0.0) for group in graph.groups])
+            zeros = graph.with_tables([(group.tables == -np.inf).astype(float) for group in graph.groups])
+        fields = self._fields(finite, layout), self._fields(zeros, layout)
+        self.blocks = [Block(rows, own.size, own, dead) for rows, own, dead in zip(layout.rows, *fields, strict=True)]
+        terms = [term for part in fields for own in part for term in own.terms]
         products = [term.matrix.shape[1] for term in terms if term.others]
         entries = sum(term.matrix.nnz for term in terms) + 4 * sum(products)
         steps = len(self.blocks) * (1 + self.has_zeros) + sum(1 + len(term.others) for term in terms) / 3
@@ -135,6 +131,17 @@ class LocalFields:
     def _rows(self, variables: np.ndarray, size: int) -> np.ndarray:
         return self.place[state_rows(self._offsets, variables, size)]
 
+    def _fields(self, graph: FactorGraph, layout: _Layout) -> list[_Field]:
+        unary, pairs = unary_logs(graph)[self.order], self._pair_matrix(graph)
+        fields = [_Field(size, unary[rows]) for size, rows in zip(layout.sizes, layout.rows, strict=True)]
+        for own, rows in zip(fields, layout.rows, strict=True) if pairs.nnz else ():
+            own.add(pairs[rows])
+        for scopes, tables in _wide_factors(graph):
+            for members in split_by(layout.block_of[scopes[:, 0]]):
+                block = layout.block_of[scopes[members[0], 0]]
+                fields[block].add(*self._wide_matrix(layout.rows[block], scopes[members], tables[members]))
+        return fields
+
     def _pair_matrix(self, graph: FactorGraph) -> scipy.sparse.csr_array:
         total = scipy.sparse.csr_array((len(self.order),) * 2)
         parts = []
@@ -147,29 +154,30 @@ class LocalFields:
             total = scipy.sparse.csr_array((values, (rows, columns)), shape=total.shape)
         return total + total.T
 
-    def _add_wide(self, block: Block, scopes: np.ndarray, tables: np.ndarray) -> None:
-        """Add the fields that factors of three and more variables put on their first variable."""
+    def _wide_matrix(
+        self, block: slice, scopes: np.ndarray, tables: np.ndarray
+    ) -> tuple[scipy.sparse.csr_array, tuple[np.ndarray, ...]]:
+        """The term by which factors of three and more variables act on their first variable."""
         own, *others = map(self._rows, scopes.T, tables.shape[1:])
         values = np.moveaxis(tables, 0, -1).reshape(len(own), -1, len(tables))
         width = values[0].size
-        rows, columns = np.broadcast_arrays(own[:, None] - block.rows.start, np.arange(width).reshape(values.shape[1:]))
-        shape = (len(block.unary), width)
-        block.add(scipy.sparse.csr_array((values.ravel(), (rows.ravel(), columns.ravel())), shape), tuple(others))
+        rows, columns = np.broadcast_arrays(own[:, None] - block.start, np.arange(width).reshape(values.shape[1:]))
+        shape = (block.stop - block.start, width)
+        return scipy.sparse.csr_array((values.ravel(), (rows.ravel(), columns.ravel())), shape), tuple(others)
 
 
 def _layout(graph: FactorGraph, offsets: np.ndarray) -> _Layout:
-    sizes = graph.cardinalities
+    counts = graph.cardinalities
     colours = colour(neighbours(graph.n_variables, (group.scopes for group in graph.groups)))
-    classes = split_by(colours * (sizes.max(initial=0) + 1) + sizes)
-    block_of = np.zeros(graph.n_variables, dtype=np.int64)
-    rows = [np.zeros(0, np.int64)]
-    for number, variables in enumerate(classes):
-        block_of[variables] = number
-        rows.append(state_rows(offsets, variables, sizes[variables[0]]).ravel())
-    order = np.concatenate(rows)
+    block_of, order = np.zeros(graph.n_variables, dtype=np.int64), np.zeros(offsets[-1], dtype=np.int64)
+    sizes, rows, start = [], [], 0
+    for number, variables in enumerate(split_by(colours * (counts.max(initial=0) + 1) + counts)):
+        sizes.append(int(counts[variables[0]]))
+        rows.append(slice(start, start := start + sizes[-1] * len(variables)))
+        block_of[variables], order[rows[-1]] = number, state_rows(offsets, variables, sizes[-1]).ravel()
     place = np.empty(len(order), dtype=np.int32)
     place[order] = np.arange(len(order))
-    return _Layout(classes, block_of, order, place)
+    return _Layout(sizes, rows, block_of, order, place)
 
 
 def _wide_factors(graph: FactorGraph) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from ttz.budget import Budget
+from ttz.floats import UNIT
 from ttz.methods.iterative import RACE_SWEEPS, StartOptions
 from ttz.methods.refusals import require_memory
 from ttz.methods.spins.binary import spin_method
@@ -64,7 +65,8 @@ class AdaptiveAscent:
             return spread[i] * P[i, j] * spread[j]
 
         K = system.coupling_matrix(state.m).tocoo()
-        log_det = np.linalg.slogdet(P)[1] if np.count_nonzero(P) > len(P) else 0.0
+        # P rounds to a singular matrix only where couplings are so strong that its determinant is lost beside them.
+        log_det = max(np.linalg.slogdet(P)[1], len(P) * math.log(UNIT)) if np.count_nonzero(P) > len(P) else 0.0
         value = system.naive_value(state) + float(log_det + K.data @ covariances(K.row, K.col)) / 2
         details = {"log_z_plug_in": value} if system.has_terms else {}
         return Solution(value + system.second_order(state, 3), state, covariances, details)

@@ -9,9 +9,9 @@ from scipy.special import logsumexp
 from ttz.budget import Budget
 from ttz.graph.annealing import anneal
 from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.fields import LocalFields
 from ttz.graph.simplify import prune
 from ttz.methods import Method
+from ttz.methods.refusals import local_fields
 from ttz.options import Options, check_count
 from ttz.result import Estimate
 
@@ -36,8 +36,7 @@ def _solve(graph: FactorGraph, options: AISOptions, budget: Budget) -> Estimate:
     graph = prune(graph).graph
     if graph.constant == -math.inf:
         return Estimate(-math.inf, upper=-math.inf)
-    fields = LocalFields(graph)
-    budget.spend(fields.setup_work)
+    fields = local_fields(graph, "ais", budget)
     affordable = (budget.remaining / options.steps - fields.sweep_work(0)) / fields.column_work
     chains = options.chains or int(min(max(affordable, _FEWEST_CHAINS), _CHAINS))
     at_once, batches, steps = fields.columns_within(budget.memory), [], options.steps

@@ -11,13 +11,12 @@ from scipy.special import erfcx, log_ndtr, logsumexp
 from ttz.budget import Budget
 from ttz.graph.allowed import entries_at
 from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.fields import LocalFields
 from ttz.graph.simplify import Pruned
 from ttz.graph.starts import default_starts, starting_points
 from ttz.graph.states import best_states, point_masses, state_offsets
 from ttz.methods import Method
 from ttz.methods.moments.layers import Layers, layer_moments
-from ttz.methods.refusals import without_zeros
+from ttz.methods.refusals import local_fields, without_zeros
 from ttz.options import OptionError, Options, check_flag
 from ttz.result import Estimate
 
@@ -88,8 +87,7 @@ def _renumbered(pruned: Pruned, reference: Sequence[int]) -> np.ndarray:
 
 def _low_state(graph: FactorGraph, budget: Budget) -> np.ndarray:
     """The best end point of greedy ascent, one variable at a time, from several starts."""
-    fields, sizes = LocalFields(graph), graph.cardinalities
-    budget.spend(fields.setup_work)
+    fields, sizes = local_fields(graph, "n_vicinity", budget), graph.cardinalities
     count = min(default_starts(fields.column_work), fields.columns_within(budget.memory))
     points = islice(starting_points(graph, fields, budget), count)
     q = point_masses(sizes, best_states(sizes, np.column_stack(list(points))))[fields.order]

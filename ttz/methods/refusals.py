@@ -4,6 +4,7 @@ import numpy as np
 
 from ttz.budget import Budget, BudgetError
 from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.fields import LocalFields, wide_factor_bytes
 from ttz.graph.simplify import Pruned, prune
 from ttz.graph.simplify.pruning import impossible
 from ttz.graph.states import point_masses
@@ -18,6 +19,14 @@ def require_memory(needed: float, budget: Budget, job: str, advice: str) -> None
             f"{job} needs about {needed / 1e9:.3g} GB, but memory_limit is {budget.memory / 1e9:.3g} GB. "
             f"{advice}, or raise memory_limit."
         )
+
+
+def local_fields(graph: FactorGraph, method: str, budget: Budget) -> LocalFields:
+    """The graph arranged for sweeps and paid for. Refuses factors so wide that this does not fit in memory."""
+    require_memory(wide_factor_bytes(graph), budget, f"method {method!r} on factors this wide", "Use 'bp' or 'auto'")
+    fields = LocalFields(graph)
+    budget.spend(fields.setup_work)
+    return fields
 
 
 def without_zeros(graph: FactorGraph, method: str) -> Pruned:

@@ -1,6 +1,7 @@
 """Naive mean field on any tables: coordinate ascent from several starts, then on from the best."""
 
 import math
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ttz.budget import Budget
 from ttz.graph.allowed import search_allowed_state
 from ttz.graph.factor_graph import Beliefs, FactorGraph
-from ttz.graph.fields import LocalFields
+from ttz.graph.fields import LocalFields, wide_factor_bytes
 from ttz.graph.starts import default_starts, starting_points
 from ttz.graph.states import (
     best_states,
@@ -29,41 +30,67 @@ def mean_field_beliefs(graph: FactorGraph, options: StartOptions, budget: Budget
     return Beliefs(estimate, q, product_tables(graph, q))
 
 
+@dataclass
+class _Run:
+    """A distribution in the graph's rows, its proved bound, and how far the sweeps have taken it."""
+
+    q: np.ndarray
+    lower: float
+    sweeps: int = 0
+    step: float = math.inf
+
+
 def best_product(graph: FactorGraph, options: StartOptions, budget: Budget) -> tuple[Estimate, np.ndarray]:
     """The proved bound and the probabilities of the best start, run until it settles."""
-    fields = LocalFields(graph)
-    budget.spend(fields.setup_work)
+    if wide_factor_bytes(graph) > budget.memory:
+        best, starts, impossible = _without_sweeps(graph, budget)
+    else:
+        fields = LocalFields(graph)
+        budget.spend(fields.setup_work)
+        best, starts, impossible = _race(graph, fields, options, budget)
+        if starts and best.step > options.step_tol:
+            q = best.q[fields.order, None]
+            done, (step,) = _ascend(fields, q, options.sweep_limit - best.sweeps, options.step_tol, budget)
+            if done:
+                q = q[fields.place, 0]
+                best = _Run(q, max(best.lower, proved_lower_bound(graph, q)), best.sweeps + done, step)
+    details = {"sweeps": best.sweeps, "starts": starts}
+    if impossible or graph.constant == -math.inf:
+        return Estimate(-math.inf, upper=-math.inf, converged=True, details=details), best.q
+    lower = graph.lift(Estimate(best.lower, best.lower)).lower
+    return Estimate(lower, lower, converged=bool(best.step <= options.step_tol), details=details), best.q
+
+
+def _race(graph: FactorGraph, fields: LocalFields, options: StartOptions, budget: Budget) -> tuple[_Run, int, bool]:
+    """The best start after a short run of each, the number of starts, and whether Z = 0 was proved."""
     count = options.starts or default_starts(fields.column_work)
     points = islice(starting_points(graph, fields, budget, options.sweep_limit), count)
-    lower, best, sweeps, step, tried = -math.inf, np.zeros(len(fields.order)), 0, math.inf, 0
-    while (tried == 0 or not budget.exhausted) and (
-        batch := list(islice(points, fields.columns_within(budget.memory)))
-    ):
+    limit, tol = min(options.sweep_limit, RACE_SWEEPS), max(options.step_tol, RACE_TOL)
+    best, starts = _Run(np.zeros(len(fields.order)), -math.inf), 0
+    while batch := list(islice(points, fields.columns_within(budget.memory))):
         q = np.column_stack(batch)[fields.order]
         if fields.has_zeros:
             q, impossible = _allowed_starts(graph, fields, q, budget)
-            if impossible:
-                return Estimate(-math.inf, upper=-math.inf, converged=True), best
             if not q.shape[1]:
-                break
-        tried += q.shape[1]
+                return best, starts, impossible
+        starts += q.shape[1]
         with budget.at_most(budget.remaining / 2):
-            done, steps = _ascend(
-                fields, q, min(options.sweep_limit, RACE_SWEEPS), max(options.step_tol, RACE_TOL), budget
-            )
-        for column, last_step in zip(q.T, steps, strict=True):
-            bound = proved_lower_bound(graph, column[fields.place])
-            budget.spend(5 * fields.sweep_work(1))
-            if bound > lower:
-                lower, best, sweeps, step = bound, column.copy(), done, last_step
-    if tried and step > options.step_tol:
-        done, (last_step,) = _ascend(fields, best[:, None], options.sweep_limit - sweeps, options.step_tol, budget)
-        if done:
-            lower, sweeps, step = max(lower, proved_lower_bound(graph, best[fields.place])), sweeps + done, last_step
-    details = {"sweeps": sweeps, "starts": tried}
-    lower = graph.lift(Estimate(lower, lower)).lower
-    upper = -math.inf if graph.constant == -math.inf else math.inf
-    return Estimate(lower, lower, upper, bool(step <= options.step_tol), details), best[fields.place]
+            done, steps = _ascend(fields, q, limit, tol, budget)
+        for column, step in zip(q.T, steps, strict=True):
+            own = column[fields.place]
+            best = max(best, _Run(own, proved_lower_bound(graph, own), done, step), key=lambda run: run.lower)
+            budget.spend(3 * fields.sweep_work(1))
+    return best, starts, False
+
+
+def _without_sweeps(graph: FactorGraph, budget: Budget) -> tuple[_Run, int, bool]:
+    """As :func:`_race`, where memory is too short: the better of the uniform distribution and one allowed state."""
+    sizes, search = graph.cardinalities, search_allowed_state(graph, budget)
+    points = [np.repeat(1 / sizes, sizes)]
+    if search.state is not None:
+        points.append(point_masses(sizes, search.state[:, None])[:, 0])
+    best = max((_Run(q, proved_lower_bound(graph, q)) for q in points), key=lambda run: run.lower)
+    return best, len(points), search.impossible
 
 
 def _ascend(fields: LocalFields, q: np.ndarray, limit: int, tol: float, budget: Budget) -> tuple[int, np.ndarray]:
