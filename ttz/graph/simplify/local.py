@@ -79,13 +79,15 @@ class _Tables:
 
     def absorb(self) -> None:
         """Add each table to one whose scope contains its own."""
-        for scope in sorted(self.by_scope, key=len):
-            if self.budget.exhausted:
+        scopes = sorted(self.by_scope, key=len)
+        for scope in scopes:
+            if self.budget.exhausted or len(scope) == len(scopes[-1]):
                 break
-            if scope not in self.by_scope:
-                continue
             near, inside = min((self.scopes_of[v] for v in scope), key=len), set(scope).issubset
-            hosts = [other for other in near if len(other) > len(scope) and inside(other)] if len(near) < 1000 else []
+            if scope not in self.by_scope or len(near) > MAX_TABLES:
+                continue
+            self.budget.spend(SECONDS_PER_LOOK)
+            hosts = [other for other in near if len(other) > len(scope) and inside(other)]
             if hosts:
                 host = min(hosts, key=len)
                 self._add(host, self._join([host, scope], host)[0])
