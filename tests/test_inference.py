@@ -70,6 +70,7 @@ def test_spin_models_go_by_value():
     model = ttz.SpinModel([0.7], {}, values=(-1, 0, 1))
     expected = {value: math.exp(0.7 * value) / (1 + 2 * math.cosh(0.7)) for value in (-1, 0, 1)}
     assert ttz.marginals(model).of(0) == pytest.approx(expected)
+    assert ttz.marginals(model, "tap").of(0) == pytest.approx(expected)
     assert ttz.probability(model, {0: 1}).value == pytest.approx(expected[1])
     with pytest.raises(ValueError, match="2 is not among the states"):
         ttz.probability(model, {0: 2})

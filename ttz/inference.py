@@ -154,12 +154,15 @@ def marginals(model: MRF | SpinModel, method: str = "auto", **options: Any) -> M
     start = time.perf_counter()
     chosen = marginal_method(method)
     parsed = chosen.parse(options)
-    model = _as_tables(model)
+    given, model = model, as_tables(model)
     assert chosen.marginals is not None
     with open_budget(parsed) as budget:
         graph = FactorGraph.from_model(model)
-        beliefs = chosen.marginals(graph, parsed, budget)
-        _require_possible(model, beliefs.estimate, budget)
+        if isinstance(given, SpinModel) and chosen.spin_marginals is not None:
+            beliefs = chosen.spin_marginals(given, graph, parsed, budget)
+        else:
+            beliefs = chosen.marginals(graph, parsed, budget)
+        require_possible(model, beliefs.estimate, budget)
     if beliefs.estimate.log_z == -math.inf:
         raise ValueError(
             f"method {method!r} found no state of positive weight, though there may be one. "
@@ -208,10 +211,10 @@ def probability(
     >>> found.lower <= 7 / 20 <= found.upper < found.lower + 1e-12
     True
     """
-    model = _as_tables(model)
+    model = as_tables(model)
     states = model.resolve(assignment)
     whole = partition_function(model, method, **options)
-    _require_possible(model, whole, Budget(get_method(method).parse(options)))
+    require_possible(model, whole, Budget(get_method(method).parse(options)))
     if any(model.evidence.get(v, state) != state for v, state in states.items()):
         return _from_logs(-math.inf, -math.inf, -math.inf)
     if states.keys() <= model.evidence.keys():
@@ -234,16 +237,17 @@ def _from_logs(log_value: float, log_lower: float, log_upper: float) -> Probabil
     return Probability(math.exp(log_value), lower, min(upper, 1.0), log_value, log_lower, log_upper)
 
 
-def _as_tables(model: MRF | SpinModel) -> MRF:
+def as_tables(model: MRF | SpinModel) -> MRF:
+    """The model as an MRF, which a continuous one cannot be."""
     check_model(model)
     if isinstance(model, MRF):
         return model
     if model.domain != "finite":
-        raise ValueError("continuous variables have no table of marginals; ttz.susceptibility gives their moments")
+        raise ValueError("continuous variables have no states to list; ttz.susceptibility gives their moments")
     return model.to_mrf()
 
 
-def _require_possible(model: MRF, found: Estimate | Result, budget: Budget) -> None:
+def require_possible(model: MRF, found: Estimate | Result, budget: Budget) -> None:
     """Raise where Z = 0 is proved: by the method, or by a short search if the method proved nothing either way."""
     if found.lower > -math.inf:
         return

@@ -1,0 +1,52 @@
+"""The ``ttz`` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from ttz.budget import BudgetError
+from ttz.cli import compare, info, logz, marginals
+from ttz.cli.arguments import Parser, say
+from ttz.options import OptionError
+from ttz.version import __version__
+
+BAD_INPUT, OVER_BUDGET, INTERRUPTED, CLOSED_PIPE = 1, 3, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. Bad input is one line on stderr."""
+    try:
+        arguments = build_parser().parse_args(argv)
+        status = arguments.run(arguments)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        say("interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains of it again at exit
+        return CLOSED_PIPE
+    except BudgetError as error:
+        say(str(error))
+        return OVER_BUDGET
+    except MemoryError:
+        say("out of memory: give a lower --memory-limit")
+        return OVER_BUDGET
+    except OSError as error:
+        say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return BAD_INPUT
+    except (ValueError, OptionError, ImportError) as error:
+        say(str(error))
+        return BAD_INPUT
+
+
+def build_parser() -> Parser:
+    """The parser of all the commands."""
+    parser = Parser(prog="ttz", description="Proved intervals around ln Z of a Markov random field.")
+    parser.add_argument("--version", action="version", version=f"ttz {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in {"logz": logz, "info": info, "marginals": marginals, "compare": compare}.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser

@@ -1,0 +1,125 @@
+"""What the commands share: the model and its evidence, the methods' options as flags, and messages."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any, NoReturn
+
+from ttz.comparison.escapes import printable
+from ttz.methods import METHODS, get_method
+from ttz.models.files import evidence_beside, read_model
+from ttz.models.mrf import MRF
+
+_PYTHON_ONLY = ("executor",)
+_BYTES = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
+_MEANINGS = {
+    "tol": "wanted width of the interval",
+    "memory_limit": "working memory, in bytes or as 500MB or 8GB",
+    "effort": "scales the cap on counted work, about a minute at 1",
+    "time_limit": "seconds; replaces the cap on work",
+    "rng": "seed",
+    "threads": "cap on threads, BLAS included",
+    "progress": "show a progress bar; on by default on a terminal",
+    "eps": "round at this relative accuracy, in place of the search for --tol",
+    "max_rank": "cap on the rank of the trains",
+    "certify": "do the work that the bounds need",
+    "certificate": "which proof of the bounds to use",
+    "gauge": "how the states are weighted before rounding; none for no weights",
+    "order": "the order of the variables; given for the file's own",
+    "rounding": "round after each block, or after each variable",
+    "max_table": "entries in the largest table",
+    "max_sweeps": "cap on the number of sweeps",
+    "step_tol": "stop when a sweep changes nothing by more",
+    "damping": "share of the old value kept at each step",
+    "starts": "number of starting points",
+    "expansion_point": "the point about which the series is taken",
+    "reference": "the state at the centre of the layers, as 0,1,1,0",
+    "truncate": "cut each layer's distribution off below the reference's energy",
+    "chains": "number of annealing chains",
+    "steps": "number of annealing temperatures",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser whose errors take one line, and whose flags are spelled out."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        say(f"{message} (see {self.prog} --help)")
+        self.exit(2)
+
+
+def say(message: str) -> None:
+    """One line on stderr."""
+    print(f"ttz: {printable(message)}", file=sys.stderr)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a model: .uai, .LG or .fg, perhaps with .gz, .bz2 or .xz")
+    parser.add_argument("--evidence", metavar="FILE", help="a UAI evidence file; none is read unless given")
+    parser.add_argument("--sample", type=int, metavar="N", help="which sample of the evidence file, counted from 0")
+
+
+def read_given_model(arguments: argparse.Namespace) -> MRF:
+    """The model of :func:`add_model`'s arguments, with a hint where an evidence file was passed over."""
+    model = read_model(arguments.file, arguments.evidence, sample=arguments.sample)
+    if arguments.evidence is None and (beside := evidence_beside(arguments.file)):
+        say(f"note: {beside} lies beside the model and was not used; give it with --evidence")
+    return model
+
+
+def add_options(parser: argparse.ArgumentParser, methods: Iterable[str] = METHODS) -> None:
+    """A flag for each option of the methods. The method itself checks the value."""
+    methods = list(methods)
+    owners: dict[str, dict[str, Any]] = {}
+    for method in methods:
+        for option in fields(get_method(method).options):
+            if option.name not in _PYTHON_ONLY:
+                owners.setdefault(option.name, {})[method] = option.default
+    group = parser.add_argument_group("options of the methods")
+    for name, defaults in owners.items():
+        default = next(iter(defaults.values()))
+        notes = [] if len(defaults) == len(methods) else [f"for {', '.join(defaults)}"]
+        if type(default) in (int, float, str) and all(other == default for other in defaults.values()):
+            notes.append(f"default {default:g}" if isinstance(default, float) else f"default {default}")
+        meaning = " ".join(filter(None, [_MEANINGS.get(name), f"({'; '.join(notes)})" if notes else None]))
+        add_option(group, name, meaning, switch=isinstance(default, bool))
+
+
+def add_option(parser: Any, name: str, meaning: str | None = None, *, switch: bool = False) -> None:
+    """The flag of one option, for :func:`given_options` to collect."""
+    kind = {"action": argparse.BooleanOptionalAction} if switch else {"type": option_value, "metavar": "X"}
+    flag = "--" + name.replace("_", "-")
+    parser.add_argument(
+        flag, dest=f"option:{name}", default=argparse.SUPPRESS, help=meaning or _MEANINGS.get(name), **kind
+    )
+
+
+def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options given as flags. ``progress`` is on where stderr is a terminal."""
+    given = {key.removeprefix("option:"): value for key, value in vars(arguments).items() if key.startswith("option:")}
+    return {"progress": sys.stderr.isatty()} | given
+
+
+def option_value(word: str) -> Any:
+    """The number, truth value, size or list that ``word`` spells; or else the word.
+
+    >>> [option_value(word) for word in ("8", "1e-6", "1e6", "2GB", "false", "0,1", "given")]
+    [8, 1e-06, 1000000, 2000000000, False, [0, 1], 'given']
+    """
+    if word.lower() in ("true", "false"):
+        return word.lower() == "true"
+    if "," in word:
+        return [option_value(item.strip()) for item in word.removesuffix(",").split(",")]
+    if word.isdecimal():
+        return int(word)
+    size = re.fullmatch(r"(.+?)\s*([kmgt])b?", word.lower())
+    try:
+        number = float(size[1]) * _BYTES[size[2]] if size else float(word)
+    except ValueError:
+        return word
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
