@@ -29,7 +29,7 @@ class Budget:
     :meth:`spend`, so no clock is read and a call repeats exactly. With ``time_limit`` the clock replaces the count.
     """
 
-    def __init__(self, options: Options | None = None, on_spend: Callable[[float], None] | None = None) -> None:
+    def __init__(self, options: Options | None = None, on_spend: Callable[[float], object] | None = None) -> None:
         options = options or Options()
         self.memory = float(options.memory_limit)
         self.threads = options.threads or available_cores()
@@ -126,4 +126,4 @@ def open_budget(options: Options) -> Iterator[Budget]:
         from tqdm import tqdm
 
         with tqdm(total=1.0, leave=False, delay=1.0, bar_format="{percentage:3.0f}% of budget|{bar}| {elapsed}") as bar:
-            yield Budget(options, lambda share: bar.update(share - bar.n) and None)
+            yield Budget(options, lambda share: bar.update(share - bar.n))

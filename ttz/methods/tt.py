@@ -23,7 +23,7 @@ _REMEDY = "Raise effort, time_limit or memory_limit"
 
 @dataclass(frozen=True)
 class Forecast:
-    """The size of the largest cut, and ``work(rank)``: nominal seconds of a certified pass. All infinite if too large."""
+    """The size of the largest cut, and ``work(rank)``: nominal seconds of a certified pass; or infinities."""
 
     cut_bits: float
     max_modes: float

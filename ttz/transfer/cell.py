@@ -64,7 +64,7 @@ class Wiring:
     def table_weights(self, tables: Sequence[np.ndarray], outside: np.ndarray) -> list[np.ndarray]:
         """For each table, the part of sum(cores * ``outside``) that passes through each of its entries."""
         products = self.partial_products(tables, outside.shape[-1])
-        rest = _contract([self._by_label(outside, self.outer)], [self.outer], self.open[-1])
+        rest = _contract([self._by_label(np.ascontiguousarray(outside), self.outer)], [self.outer], self.open[-1])
         weights = []
         for t in reversed(range(len(tables))):
             before, own, after = self.open[t], self.tables[t][1], self.open[t + 1]

@@ -74,7 +74,7 @@ def build_layout(network: Network, column_states: int, budget: Budget) -> Layout
     variable, gap = _expand(low, high)
     sides = [(keys[gap + 1], variable), (above + width, label[mode]), (above, label[mode]), (keys[gap], variable)]
     # One row for each axis of each part of a cell: cell, place in the cell, part, axis, label, row in the stack.
-    parts = [(cell, -1, side, 0, labels, 0) for side, (cell, labels) in enumerate(sides)]
+    parts: list[tuple] = [(cell, -1, side, 0, labels, 0) for side, (cell, labels) in enumerate(sides)]
     for s, (stack, cell) in enumerate(zip(network.stacks, table_cells, strict=True)):
         count, arity = stack.labels.shape
         place = stack.slots * len(network.order) + stack.owners

@@ -78,7 +78,7 @@ def _gather(
 ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     offsets = state_offsets(graph.cardinalities)
     variables = np.empty(offsets[-1])
-    groups = [np.empty(group.tables.shape) for group in graph.groups]
+    groups: list[np.ndarray] = [np.empty(group.tables.shape) for group in graph.groups]
     for stack in network.stacks:
         if stack.key[0] == "unary":
             variables[state_rows(offsets, network.order[stack.owners], stack.key[1])] = by_key[stack.key]

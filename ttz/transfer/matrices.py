@@ -23,7 +23,7 @@ _CHUNK_ENTRIES = 2e6
 class Block(NamedTuple):
     """The TT-matrix ``cores * 2**exponent``, from the cut before a block (rows) to the cut after it (columns).
 
-    Entries lie in [0, 1]. ``log_norm`` bounds the log of the spectral norm of ``cores``.
+    Entries lie in [0, 1]. ``log_norm`` bounds the log of its spectral norm.
     """
 
     cores: list[np.ndarray]
@@ -98,7 +98,7 @@ class Matrices:
         blocks = []
         for cells in map(range, starts, starts[1:]):
             own, shifts, sizes = zip(*map(found.__getitem__, cells), strict=True)
-            blocks.append(Block(list(own), sum(shifts), _log_chain(sizes)))
+            blocks.append(Block(list(own), sum(shifts), _log_chain(sizes) + sum(shifts) * math.log(2)))
         return blocks
 
 

@@ -201,8 +201,8 @@ def _assign_blocks(
     limit = max(_BOND_BITS, bits.max()) + 1e-9
     if layers is not None:
         starts, stops = layers * n_slots + spans
-        loads = np.cumsum(np.bincount(np.r_[starts, stops], np.r_[bits, -bits]))
-        if loads[: layers[-1] * n_slots].max(initial=0) <= limit and loads.max() <= 2 * limit:
+        bonds = np.cumsum(np.bincount(np.r_[starts, stops], np.r_[bits, -bits]))
+        if bonds[: layers[-1] * n_slots].max(initial=0) <= limit and bonds.max() <= 2 * limit:
             return layers
     before: list[list[int]] = [[] for _ in range(n)]
     for scope in scopes:

@@ -57,7 +57,7 @@ def arrange(graph: FactorGraph, budget: Budget, keep_order: bool = False) -> Arr
             order[part] = members[local]
             in_planar += size * flat
         order = np.arange(n) if keep_order else order
-    planar = 2 * in_planar > np.count_nonzero(np.diff(links.indptr))
+    planar = bool(2 * in_planar > np.count_nonzero(np.diff(links.indptr)))
     return Arrangement(order, drawing[order], layers, planar, private, _cuts(links, bits, order, private).max())
 
 
@@ -107,7 +107,7 @@ def _lattice(links: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarra
     faces = [np.all([_distances(links, v) > from_origin for v in axis], axis=0) for axis in axes]
     coordinates = [_distances(links, np.flatnonzero(face)) for face in faces]
     u, v = edge_ends(links)
-    if (sum(coordinates) != from_origin).any() or (sum(abs(c[u] - c[v]) for c in coordinates) > 1).any():
+    if np.any(sum(coordinates) != from_origin) or np.any(sum(abs(c[u] - c[v]) for c in coordinates) > 1):
         return None
     height, *others = (coordinates[i] for i in np.argsort([face.sum() for face in faces], kind="stable"))
     across = np.ravel_multi_index(others, [c.max() + 1 for c in others])

@@ -75,7 +75,7 @@ def padded_pass(course: Course, eps: float, padded_eps: float, budget: Budget, a
         NormSweep(course, False, eps, allowance / 2),
         PaddedSweep(course, True, padded_eps, allowance / 2),
     )
-    run_together(backward, forward, budget)
+    run_together(forward, backward, budget)
     sign, value = signed_log(backward.train.tail[0], backward.train.exponent)
     lefts = np.r_[0.0, forward.log2_sizes[:-1]]
     radius = _LN2 * float(np.logaddexp2.reduce(lefts + backward.log2_errors[::-1])) + math.log(SLACK)

@@ -15,7 +15,7 @@ from ttz.transfer.gauge import plain_matrices
 from ttz.transfer.layout import TooLargeError, afford
 from ttz.transfer.matrices import Matrices
 from ttz.transfer.plan import make_plan
-from ttz.transfer.search import Search, TTOptions
+from ttz.transfer.search import Search, TTOptions, simple_bounds
 from ttz.tt import TTMatrix
 
 
@@ -41,8 +41,8 @@ def transfer_matrices(model: MRF | SpinModel) -> list[TTMatrix]:
     graph = _graph(model)
     if not graph.n_variables:
         raise ValueError("a model without variables has no transfer matrices")
-    matrices, scale = _matrices(graph)
-    layout, found = matrices.layout, []
+    matrices = _matrices(graph)
+    layout, scale, found = matrices.layout, matrices.constant, []
     width = int(layout.columns.max()) + 1
     for b, block in enumerate(matrices.blocks(forward=True)):
         own = dict(zip(layout.columns[layout.starts[b] : layout.starts[b + 1]].tolist(), block.cores, strict=True))
@@ -75,15 +75,13 @@ def theorem_log_eps(model: MRF | SpinModel, error: float, log_z: float | None = 
     """
     check_number("error", error)
     graph = _graph(model)
-    if graph.n_variables < 2:
-        return math.inf
-    matrices, scale = _matrices(graph)
-    if scale == -math.inf:
-        return math.inf
+    if graph.n_variables < 2 or simple_bounds(graph).upper == -math.inf:
+        return math.inf  # nothing is rounded, or a matrix is zero
+    matrices = _matrices(graph)
     if log_z is None:
         with blas_threads(1):
             log_z = Search(graph, TTOptions(tol=1e-3), Budget()).run().lower
-    log_norms = scale + sum(block.log_norm + block.exponent * math.log(2) for block in matrices.blocks(forward=True))
+    log_norms = matrices.constant + sum(block.log_norm for block in matrices.blocks(forward=True))
     wanted, roundings = math.log(error) + log_z - log_norms, graph.n_variables - 1
     log_eps = wanted - math.log(roundings)
     if wanted > -40:
@@ -102,19 +100,12 @@ def _graph(model: MRF | SpinModel) -> FactorGraph:
     return FactorGraph.from_model(model.to_mrf() if isinstance(model, SpinModel) else model)
 
 
-def _matrices(graph: FactorGraph) -> tuple[Matrices, float]:
-    """The matrices, and the log of the constant that multiplies them."""
-    budget, impossible = Budget(), graph.constant == -math.inf
-    impossible |= any(
-        (group.tables.reshape(len(group.tables), -1).max(axis=1) == -np.inf).any() for group in graph.groups
-    )
-    if impossible:
-        graph = graph.with_tables([np.zeros(group.tables.shape) for group in graph.groups])
+def _matrices(graph: FactorGraph) -> Matrices:
+    budget = Budget()
     try:
         plan = make_plan(graph, budget, keep_order=True, one_by_one=True, column_states=2)
         cores = graph.n_variables * (plan.layout.columns.max() + 1)
         afford(budget, 0.0, 200 * cores + 8 * plan.layout.shapes.prod(axis=1).sum())
     except TooLargeError as error:
         raise BudgetError(str(error)) from None
-    matrices = plain_matrices(graph, plan, budget, "none")
-    return matrices, -math.inf if impossible else matrices.constant
+    return plain_matrices(graph, plan, budget, "none")

@@ -21,6 +21,9 @@ from ttz.transfer.sweep import Course, EntrySweep, NormSweep, OutOfWorkError
 FINEST = 1e-14
 """Below this accuracy, rounding keeps only floating-point noise."""
 
+_SHARE = 0.7
+"""A certified pass may use this much of what is left, so that an estimate can follow if it fails."""
+
 _COLD_STAGES = 3
 _COLD_COLUMN_STATES = 64
 """When cold, ranks are low and the gauge decides; it is a free weight for each state of a column."""
@@ -146,11 +149,11 @@ class Search:
 
     def _entrywise(self) -> None:
         fixed, tol = self.options.eps, self.options.tol
-        if EntrySweep.weight * self.plan.work(4) > 0.7 * self.budget.remaining + 0.05:
+        if EntrySweep.weight * self.plan.work(4) > _SHARE * self.budget.remaining + 0.05:
             return
         eps = _clip(tol / (50 * len(self.plan.layout.shapes)), 1e-7) if fixed is None else fixed
         while True:
-            found = self._add(entrywise_pass(self.course, eps, self.budget, 0.7 * self.budget.remaining))
+            found = self._add(entrywise_pass(self.course, eps, self.budget, _SHARE * self.budget.remaining))
             if self.converged or fixed is not None or eps <= FINEST or found.sweeps[0].capped:
                 return
             eps = _clip(eps * tol / found.estimate.width / 3)
@@ -161,25 +164,24 @@ class Search:
         eps = _clip(tol / (3 * blocks * math.exp(0.03 * bits)), 1e-6) if fixed is None else fixed
         # The padding is its 2-norm in each of 2**bits entries, and all blocks together should not double Z.
         padded_eps = _clip(2 ** (3 - bits / 2) / blocks, 1e-5, 10 * FINEST)
-        share = 0.3
-        while 2 * NormSweep.weight * plan.work(2) < share * self.budget.remaining + 0.1:
-            found = self._add(padded_pass(self.course, eps, padded_eps, self.budget, share * self.budget.remaining))
-            (sweep, padded), before = found.sweeps, (eps, padded_eps, share, self.course)
+        while 2 * NormSweep.weight * plan.work(2) < _SHARE * self.budget.remaining + 0.1:
+            course = self.course
+            found = self._add(padded_pass(course, eps, padded_eps, self.budget, _SHARE * self.budget.remaining))
+            sweep, padded = found.sweeps
             if self.converged:
                 return
+            # How far the radius is from the wanted one, in logs, less what each remedy is expected to take off.
             excess = found.log_radius - math.log(max(tol, 1e-300) / 5)
-            if found.log_mismatch > 2 or found.overshoot > 2:
+            if found.log_mismatch > 2 or found.overshoot > 5:
                 excess -= self._balance()
-            if found.overshoot > 0.5 and not padded.capped:
-                finer = _clip(padded_eps / 30 * math.exp(-found.overshoot), least=10 * FINEST)
-                excess -= min(found.overshoot, 700) if finer < padded_eps else 0.0
-                padded_eps = finer
-            hopeful = found.overshoot < 30 or self.course is not before[-1] or padded_eps < before[1]
-            if fixed is None and not sweep.capped and hopeful and excess > 0:
+            improved = self.course is not course
+            if found.overshoot > 0.5 and not padded.capped and padded_eps > 10 * FINEST:
+                padded_eps = _clip(padded_eps / 10 * math.exp(-found.overshoot), least=10 * FINEST)
+                excess, improved = excess - min(found.overshoot, 700), True
+            if fixed is None and not sweep.capped and eps > FINEST and excess > 0:
+                improved |= found.overshoot < 30
                 eps = _clip(eps * math.exp(-excess) / 2)
-            if (sweep.starved or padded.starved) and found.overshoot < 30:
-                share = 0.8
-            if (eps, padded_eps, share) == before[:-1] and self.course is before[-1]:
+            if not improved:
                 return
 
     def _estimate(self) -> None:

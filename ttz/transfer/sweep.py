@@ -22,7 +22,7 @@ _GRACE = 0.05
 
 
 class OutOfWorkError(Exception):
-    """A sweep cannot reach its end within its allowance, even at rank 1."""
+    """A sweep cannot reach its end within its allowance, at any rank that is of use."""
 
     def __str__(self) -> str:
         return "one sweep takes more time than is left"
@@ -88,7 +88,7 @@ class Sweep:
         exponent = self.train.exponent + block.exponent + product.exponent
         self.train = Train(product.cores, product.tail, exponent, not self.train.mirrored)
         self.losses.append(product.loss)
-        self.log_norms += block.log_norm + block.exponent * math.log(2)
+        self.log_norms += block.log_norm
         self.rank = max(self.rank, self.train.rank)
         if self.train.rank >= self.cap and product.loss > self.eps:
             self.capped = True
@@ -124,6 +124,8 @@ class PaddedSweep(NormSweep):
         self.cap = max(self.cap - 1, 1)
         super()._advance(block)
         self.starved &= self.cap + 1 < self.course.max_rank
+        if self.starved and self.losses[-1] > 1e3 * 2 ** (-min(self.course.plan.cut_bits, 100) / 2):
+            raise OutOfWorkError  # the padding would swamp the train
         if len(self.losses) < self.count:
             self.train = self.train.padded(self.log2_errors[-1] + math.log2(SLACK))
 

@@ -24,7 +24,11 @@ class Logs(NamedTuple):
     """A stack of log tables, the stack on the last axis, and a bound on each entry's error."""
 
     values: np.ndarray
-    errors: np.ndarray | float
+    errors: np.ndarray
+
+    @classmethod
+    def exact(cls, values: np.ndarray) -> "Logs":
+        return cls(values, np.zeros(values.shape))
 
     def plus(self, shift: np.ndarray) -> "Logs":
         values = self.values + shift
@@ -97,9 +101,9 @@ def _size(values: np.ndarray) -> np.ndarray:
 
 
 def _to_weights(logs: Logs) -> tuple[np.ndarray, np.ndarray, float]:
-    """Weights with largest entry 1, the logs taken out, and the summed relative error of those that do not underflow."""
+    """Weights with largest entry 1, the logs taken out, and the summed relative errors, underflow apart."""
     axes = tuple(range(logs.values.ndim - 1))
-    peaks = finite_peak(logs.values, axes)
+    peaks = np.nan_to_num(logs.values.max(axis=axes, keepdims=True), neginf=0.0)
     values, errors = logs.plus(-peaks)
     worst = np.max(errors, axis=axes, where=values + errors > -_UNDERFLOW, initial=0.0)
     return np.exp(values), peaks.ravel(), float(worst.sum()) + FUNCTION_ERROR * peaks.size
@@ -109,7 +113,8 @@ def _add_up(length: int, places: list[np.ndarray], terms: list[np.ndarray]) -> L
     """Add each term to its place in a flat array."""
     where, values = (np.concatenate([part.ravel() for part in parts]) for parts in (places, terms))
     additions = np.maximum(np.bincount(where, minlength=length) - 1, 0)
-    return Logs(np.bincount(where, values, length), additions * UNIT * np.bincount(where, _size(values), length))
+    totals = np.bincount(where, values, length).astype(float)
+    return Logs(totals, additions * UNIT * np.bincount(where, _size(values), length))
 
 
 def _unary_logs(graph: FactorGraph, network: Network) -> dict[tuple, Logs]:
@@ -157,7 +162,7 @@ def _split(logs: Logs, even: bool) -> tuple[Logs, Logs, Split, float]:
     it does not reproduce, or that has zeros, keeps a plain copy of the state.
     """
     d, _, count = logs.values.shape
-    opening, closing, errors = _log_identity(d, count), logs.values.copy(), np.array(logs.errors)
+    opening, closing, errors = _log_identity(d, count), logs.values.copy(), logs.errors.copy()
     split = Split(np.zeros(count), np.ones(closing.shape), np.ones(closing.shape))
     peaks = closing.max(axis=(0, 1), initial=-np.inf)
     chosen = np.flatnonzero(even & (closing.min(axis=(0, 1), initial=np.inf) > peaks - _MAX_SPLIT_RANGE))
@@ -176,11 +181,11 @@ def _split(logs: Logs, even: bool) -> tuple[Logs, Logs, Split, float]:
     good = deviation < _MAX_SPLIT_ERROR
     chosen = chosen[good]
     opening[..., chosen] = first[..., good]
-    closing[..., chosen], errors[..., chosen] = Logs(second[..., good], 0.0).plus(peaks[chosen])
+    closing[..., chosen], errors[..., chosen] = Logs.exact(second[..., good]).plus(peaks[chosen])
     for full, part in zip(split, (blur, whole, rest), strict=True):
         full[..., chosen] = part[..., good]
     error = float(deviation[good].sum()) + len(chosen) * (3 * FUNCTION_ERROR + (d + 2) * UNIT)
-    return Logs(opening, 0.0), Logs(closing, errors), split, error
+    return Logs.exact(opening), Logs(closing, errors), split, error
 
 
 def _levelling(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -194,7 +199,7 @@ def _wide_logs(
     graph: FactorGraph, network: Network, g: int, labels: np.ndarray, messages: Messages | None
 ) -> dict[tuple, Logs]:
     """Factors of three and more variables, and the copies through which their earlier variables reach them."""
-    factor = Logs(np.moveaxis(graph.groups[g].tables, 0, -1), 0.0)
+    factor = Logs.exact(np.moveaxis(graph.groups[g].tables, 0, -1))
     *shape, count = factor.values.shape
     logs: dict[tuple, Logs] = {}
     for axis, d in enumerate(shape):
@@ -203,5 +208,5 @@ def _wide_logs(
         if messages is not None:
             weights = early * _levelling(messages.to_factor[g][axis].T, messages.to_variable[g][axis].T)
             factor = factor.plus(-weights.reshape(d, *[1] * (len(shape) - axis - 1), count))
-        logs["copy", g, axis, d] = Logs(_log_identity(d, int(early.sum())) + weights[:, early], 0.0)
+        logs["copy", g, axis, d] = Logs.exact(_log_identity(d, int(early.sum())) + weights[:, early])
     return logs | {("factor", g): factor}

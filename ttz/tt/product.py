@@ -42,7 +42,7 @@ class Site(NamedTuple):
         core, operator = self
         size = len(before)
         s, m, n, s2 = (1, self.states, self.states, 1) if operator is None else operator.shape
-        half = before.reshape(size, -1, s).transpose(0, 2, 1).reshape(size * s, -1)
+        half: np.ndarray = before.reshape(size, -1, s).transpose(0, 2, 1).reshape(size * s, -1)
         if core is not None:
             half = half @ core.reshape(len(core), -1)
         half = half.reshape(size, s * n, -1)
