@@ -38,20 +38,16 @@ def solve(graph: FactorGraph, options: ExactOptions, budget: Budget) -> Estimate
     if len(pieces) < 2:
         whole.long_road()
         return whole.board.estimate
-    found = [Estimate(0.0)] * len(pieces)
+    graph, found = whole.graph, [Estimate(0.0)] * len(pieces)
+    del whole
 
     def report_piece(number: int, estimate: Estimate) -> None:
         found[number] = estimate
-        report(whole.graph.lift(_joined(found)))
+        if all(piece.upper < math.inf for piece in found):
+            report(graph.lift(_joined(found)))
 
-    graph, crude = whole.graph, whole.board.estimate
     shared = replace(options, tol=options.tol / (len(pieces) + 1))
-    try:
-        schedules = [Schedule(piece, shared, budget, partial(report_piece, k)) for k, piece in enumerate(pieces)]
-        for schedule in schedules:
-            schedule.crude_bounds()
-    finally:
-        budget.best = crude
+    schedules = [Schedule(piece, shared, budget, partial(report_piece, k)) for k, piece in enumerate(pieces)]
     hard = [schedule for schedule in schedules if not schedule.short_road()]
     for done, schedule in enumerate(hard):
         if not any(estimate.upper == -math.inf for estimate in found):

@@ -27,7 +27,7 @@ class Board:
         self.tol, self.on_change = tol, on_change
         self.lower, self.upper = -math.inf, math.inf
         self.lower_from = self.upper_from = "none"
-        self._guesses: list[Guess] = []
+        self._guesses: dict[str, Guess] = {}
         self._details: dict[str, dict[str, Any]] = {}
 
     @property
@@ -54,9 +54,9 @@ class Board:
         self.on_change(self.estimate)
 
     def suggest(self, guess: Guess) -> None:
-        """Offer an estimate. The one with the least error is used."""
+        """Offer an estimate. It replaces its source's last one, and the one with the least error is used."""
         if math.isfinite(guess.value):
-            self._guesses.append(guess)
+            self._guesses[guess.source] = guess
             self.on_change(self.estimate)
 
     @property
@@ -65,7 +65,7 @@ class Board:
             fallback = Guess("midpoint", (self.lower + self.upper) / 2, self.width / 4)
         else:
             fallback = Guess(self.upper_from, self.upper if self.upper < math.inf else self.lower, math.inf)
-        best = min([*map(self._inside, reversed(self._guesses)), fallback], key=lambda guess: guess.error or 0.0)
+        best = min([*map(self._inside, self._guesses.values()), fallback], key=lambda guess: guess.error or 0.0)
         sources = zip(SOURCES, (best.source, self.lower_from, self.upper_from), strict=True)
         details: dict[str, Any] = {**dict(sources), **self._details}
         if not self.finished and math.isfinite(best.error or 0.0):

@@ -5,20 +5,41 @@ from dataclasses import replace
 
 from ttz.budget import Budget, BudgetError
 from ttz.graph.factor_graph import Beliefs, FactorGraph
-from ttz.methods import bp, exact
+from ttz.methods import bp, exact, tt
+from ttz.methods.auto.sweeps import estimates_well, is_flat
 from ttz.methods.exact import ExactOptions
+
+_TT_SHARE = 0.8
+_PROBE_SHARE = 0.05
+_LEAST_PASSES = 6
 
 
 def marginals(graph: FactorGraph, options: ExactOptions, budget: Budget) -> Beliefs:
-    """Exact if affordable, else belief propagation's. The choice is kept for graphs that share ``graph.plans``."""
-    key = ("auto", budget.memory)
-    if graph.plans.get(key, "exact") == "exact":
+    """Exact if affordable, else by tensor train, else by belief propagation.
+
+    Graphs that share ``graph.plans`` keep the choice, so that a fit follows one objective.
+    """
+    key = ("auto", budget.memory, budget.total)
+    chosen = graph.plans.get(key)
+    if chosen in (None, "exact"):
         with suppress(BudgetError):
-            return _labelled("exact", exact.marginals(graph, options, budget))
-    graph.plans[key] = "bp"
-    return _labelled("bp", bp.bethe_beliefs(graph, bp.BPOptions(), budget))
+            return _chosen(graph, key, "exact", exact.marginals(graph, options, budget))
+    with suppress(BudgetError), budget.at_most(_TT_SHARE * budget.remaining):
+        if chosen == "tt" or (chosen != "bp" and _suits_tt(graph, options, budget)):
+            return _chosen(graph, key, "tt", tt.marginals(graph, tt.TTOptions(tol=options.tol), budget))
+    return _chosen(graph, key, "bp", bp.bethe_beliefs(graph, bp.BPOptions(), budget))
 
 
-def _labelled(source: str, beliefs: Beliefs) -> Beliefs:
+def _suits_tt(graph: FactorGraph, options: ExactOptions, budget: Budget) -> bool:
+    with budget.at_most(2 * _PROBE_SHARE * budget.remaining):
+        forecast = tt.plan_tt(graph, budget)
+    if _LEAST_PASSES * forecast.work(8) > budget.remaining:
+        return False
+    with budget.at_most(_PROBE_SHARE * budget.remaining):
+        return is_flat(graph, forecast) or estimates_well(graph, tt.solve(graph, tt.TTOptions(tol=options.tol), budget))
+
+
+def _chosen(graph: FactorGraph, key: tuple, source: str, beliefs: Beliefs) -> Beliefs:
+    graph.plans[key] = source
     details = {"marginals_from": source, **beliefs.estimate.details}
     return replace(beliefs, estimate=replace(beliefs.estimate, details=details))

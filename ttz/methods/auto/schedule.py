@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from ttz.budget import Budget, BudgetError
 from ttz.graph.contraction.plan import Plan
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.simplify import components, simplify
-from ttz.methods import mean_field
+from ttz.methods import mean_field, tt, wmb
 from ttz.methods.auto.board import Board, Guess, add_up
 from ttz.methods.auto.guesses import best_guess
+from ttz.methods.auto.sweeps import estimates_well, is_flat, likely_error, proves_well
 from ttz.methods.exact import ExactOptions, plan_exact, run_exact
 from ttz.methods.iterative import StartOptions
 from ttz.methods.wmb.ladder import Ladder, draw_seed
@@ -22,12 +24,17 @@ from ttz.result import Estimate
 
 _QUICK_TABLES = 5000
 """Up to here simplifying takes a moment, so nothing is reported before it."""
-_QUICK_WORK = 2.0
+_QUICK_PLANNING = 2.0
+_QUICK_WORK = 0.5
+_PROBE_SHARE = 0.08
+_RESERVE = 1.05 * wmb.BUDGET_SHARE
+_SETTLED_ERROR = 1e-3
+"""An estimate this good is beyond the iterative methods and annealing."""
 _SIMPLIFY_SHARE = 0.15
 _INSURANCE_SHARE = 0.04
 _MEAN_FIELD_SHARE = 0.1
 _GUESS_SHARE = 0.1
-_INTACT_SHARE = 0.75
+_INTACT_SHARE = 0.9
 
 
 class Schedule:
@@ -41,6 +48,8 @@ class Schedule:
         self.simple = graph
         self.parts: list[FactorGraph] = []
         self._plans: list[Plan] = []
+        self._swept: Estimate | None = None
+        self._tt_work = 0.0
         self._rng = copy.deepcopy(budget.rng)
         self._whole_budget = budget.remaining
 
@@ -55,7 +64,7 @@ class Schedule:
         with self.budget.at_most(max(_SIMPLIFY_SHARE * self.budget.remaining, 0.1)):
             self.simple = simplify(self.graph, self.budget)
         self.parts = components(self.simple)
-        with self.budget.at_most(_QUICK_WORK):
+        with self.budget.at_most(_QUICK_PLANNING):
             self._plan_exact()
         if self._exact_work <= min(_QUICK_WORK, self.budget.remaining):
             self._run_exact()
@@ -64,11 +73,28 @@ class Schedule:
         return self.board.finished
 
     def long_road(self) -> None:
-        """Spend the rest of the budget, or stop once the interval is narrow enough."""
+        """Spend the rest of the budget, or stop once the interval is as narrow as it will get."""
         self._whole_budget = min(self._whole_budget, self.budget.remaining / (1 - _SIMPLIFY_SHARE))
-        for step in (self._try_exact, self._mean_field, self._guess, self._minibuckets):
+        with self.budget.at_most(_PROBE_SHARE * self._whole_budget):
+            forecast = tt.plan_tt(self.graph, self.budget)
+        flat = is_flat(self.graph, forecast)
+        probe = partial(self._probe_tt, forecast, flat)
+        steps: list[Callable[[], None]] = [probe, self._try_exact]
+        for step in steps if flat else reversed(steps):
             if not self.board.finished:
                 step()
+        if not self.board.finished and self._swept is not None:
+            self._more_tt(self._swept, flat)
+        if self._swept is not None and proves_well(self.graph, self._swept):
+            return
+        for step in (self._mean_field, self._guess, self._minibuckets):
+            if not self.board.finished:
+                step()
+
+    @property
+    def _spare(self) -> float:
+        """What is left beyond the share that ``wmb`` would use on its own, which mini-buckets always get."""
+        return max(self.budget.remaining - _RESERVE * self._whole_budget, 0.0)
 
     @property
     def _intact(self) -> bool:
@@ -117,14 +143,47 @@ class Schedule:
             self.board.prove("exact", found)
             self.board.suggest(Guess("exact", found.log_z, 0.0))
 
+    def _probe_tt(self, forecast: tt.Forecast, flat: bool) -> None:
+        """A short run: long enough for a few passes on a lattice, and well below the cost of contracting exactly."""
+        least, share = forecast.work(8), _PROBE_SHARE * self._whole_budget
+        work = min(max(share, 3 * least if flat else 0.0), 0.9 * self._spare, self._exact_work / 2)
+        if least <= work:
+            self._run_tt(work)
+
+    def _more_tt(self, swept: Estimate, flat: bool) -> None:
+        """A long run if the short one showed promise: with all that is left if it proved much, else what is spare."""
+        if proves_well(self.graph, swept):
+            work = self.budget.remaining
+        elif flat or (estimates_well(self.graph, swept) and likely_error(swept) > _SETTLED_ERROR):
+            work = 0.9 * self._spare
+        else:
+            return
+        if work > 2 * self._tt_work:
+            self._run_tt(work)
+
+    def _run_tt(self, work: float) -> None:
+        def report(found: Estimate) -> None:
+            self.board.prove("tt", found)
+            if math.isfinite(error := likely_error(found)) and (
+                self._swept is None or error < likely_error(self._swept)
+            ):
+                self.board.suggest(Guess("tt", found.log_z, error))
+
+        with self.budget.at_most(work):
+            found = tt.solve(self.graph, tt.TTOptions(tol=self.options.tol), self.budget, report)
+        report(found)
+        self._swept, self._tt_work = found, work
+
     def _mean_field(self) -> None:
         self.budget.rng = self._first_rng()
-        with self.budget.at_most(_MEAN_FIELD_SHARE * self._whole_budget):
+        with self.budget.at_most(min(_MEAN_FIELD_SHARE * self._whole_budget, self._spare)):
             if not self.budget.exhausted:
                 self.board.prove("mean_field", mean_field.METHOD.solve(self._working, StartOptions(), self.budget))
 
     def _guess(self) -> None:
-        with self.budget.at_most(_GUESS_SHARE * self._whole_budget):
+        if self._swept is not None and likely_error(self._swept) <= _SETTLED_ERROR:
+            return
+        with self.budget.at_most(min(_GUESS_SHARE * self._whole_budget, self._spare)):
             guess = None if self.budget.exhausted else best_guess(self._working, self.budget)
         if guess is not None:
             self.board.suggest(guess)
