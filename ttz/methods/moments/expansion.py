@@ -5,7 +5,7 @@ Row 0 of each variable's basis is the constant 1. A product is filed under its k
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -66,6 +66,31 @@ def merge_rows(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
     examples[places] = np.arange(len(keys))
     np.add.at(sums, places, values)
     return keys[examples], sums, places
+
+
+def superset_sums(
+    products: Sequence[tuple[np.ndarray, np.ndarray]], weights: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each length from the longest down to 0, the subsets T of the products' keys, and ``sums[T, r]``.
+
+    ``products`` holds (sorted keys, coefficients) by rising length. ``sums[T, r]`` adds up, over the products whose
+    key is T and r more members, the coefficient times those members' ``weights``. Subsets are reached by dropping
+    one member at a time and merging, so a full table of a variables costs about a**2 2**a steps, not 3**a.
+    """
+    by_length = {keys.shape[1]: (keys, coefficients) for keys, coefficients in products}
+    top = max(by_length, default=0)
+    keys, sums = np.zeros((0, top + 1), dtype=np.int32), np.zeros((0, 0))
+    for length in range(top, -1, -1):
+        parents, dropped = np.nonzero(weights[keys])
+        sums = sums[parents] * weights[keys[parents, dropped], None] / np.arange(1, top - length + 1)
+        sums = np.pad(sums, ((0, 0), (1, 0)))
+        keys = keys[parents[:, None], np.arange(length) + (np.arange(length) >= dropped[:, None])]
+        if length in by_length:
+            own, coefficients = by_length[length]
+            keys = np.concatenate([keys, own])
+            sums = np.concatenate([sums, np.pad(coefficients[:, None], ((0, 0), (0, top - length)))])
+        keys, sums, _ = merge_rows(keys, sums)
+        yield keys, sums
 
 
 @dataclass(frozen=True)

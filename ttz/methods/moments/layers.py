@@ -12,7 +12,7 @@ from scipy.special import gammaln
 
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.states import state_offsets
-from ttz.methods.moments.expansion import Expansion, expand, helmert, merge_rows
+from ttz.methods.moments.expansion import Expansion, expand, helmert, superset_sums
 from ttz.models.mrf import FactorGroup
 
 
@@ -76,22 +76,12 @@ def _weights_of_chances(expansion: Expansion, is_indicator: np.ndarray) -> tuple
     """
     top = len(expansion.levels)
     linear, quadratic = np.zeros((2, 2 * top + 1))
-    keys, sums = np.zeros((0, top + 1), dtype=np.int32), np.zeros((0, 0))
-    for order in range(top, -1, -1):
-        parents, dropped = np.nonzero(is_indicator[keys])
-        others = np.arange(order) + (np.arange(order) >= dropped[:, None])
-        keys = keys[parents[:, None], others]
-        sums = np.pad(sums[parents] / np.arange(1, top - order + 1), ((0, 0), (1, 0)))
-        if order:
-            level = expansion.levels[order - 1]
-            keys = np.concatenate([keys, level.keys])
-            sums = np.concatenate([sums, np.pad(level.coefficients[:, None], ((0, 0), (0, top - order)))])
-        keys, sums, _ = merge_rows(keys, sums)
+    for keys, sums in superset_sums([(level.keys, level.coefficients) for level in expansion.levels], is_indicator):
         shared = is_indicator[keys].sum(axis=1)
         for j in np.unique(shared).tolist():
             same = sums[shared == j]
             for (r, other), product in np.ndenumerate(same.T @ same):
                 for t in range(j + 1):
-                    quadratic[order + j + r + other - t] += (-1) ** (j - t) * math.comb(j, t) * product
+                    quadratic[keys.shape[1] + j + r + other - t] += (-1) ** (j - t) * math.comb(j, t) * product
     linear[: top + 1] = sums.sum(axis=0)
     return linear, quadratic

@@ -6,7 +6,7 @@ U(x) is the sum of the couplings and terms, and U_T its derivative at the means 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import islice
 
 import numpy as np
 import scipy.sparse
@@ -14,7 +14,7 @@ import scipy.sparse
 from ttz.budget import Budget
 from ttz.graph.colouring import colour, neighbours, split_by
 from ttz.methods.iterative import SweepOptions
-from ttz.methods.moments.expansion import merge_rows
+from ttz.methods.moments.expansion import superset_sums
 from ttz.methods.refusals import require_memory
 from ttz.methods.spins.sites import Sites, sites_of
 from ttz.models.spin import SpinModel
@@ -158,23 +158,13 @@ class SpinSystem:
 
     def check_subsets(self, budget: Budget) -> None:
         """Refuse terms so wide that :meth:`second_order` would not fit in memory."""
-        orders = [group.scopes.shape for group in self.model.products[1:]]
-        needed = sum(k * min(math.comb(order, order // 2), 10**30) * 16 * (order + 4) for k, order in orders)
+        shapes = [group.scopes.shape for group in self.model.products[1:]]
+        needed = max((16 * k * min(math.comb(order, order // 2), 10**30) * order**2 for k, order in shapes), default=0)
         require_memory(needed, budget, "summing over the subsets of this model's terms", "Use 'mean_field' or 'bp'")
 
     def second_order(self, state: State, least: int) -> float:
         """Half the sum, over sets T of ``least`` or more variables, of U_T**2 times the product of their s."""
-        total = 0.0
-        for size in range(least, self.model.products[-1].scopes.shape[1] + 1):
-            sets, parts = [], []
-            for group in self.model.products:
-                order = group.scopes.shape[1]
-                if order >= size:
-                    inside = np.array(list(combinations(range(order), size)))
-                    # Complements come in the reverse of lexicographic order.
-                    outside = np.array(list(combinations(range(order), order - size)), dtype=np.int64)[::-1]
-                    sets.append(group.scopes[:, inside].reshape(-1, size))
-                    parts.append((group.coefficients[:, None] * state.m[group.scopes[:, outside]].prod(axis=2)).ravel())
-            distinct, derivatives, _ = merge_rows(np.concatenate(sets), np.concatenate(parts))
-            total += float(((derivatives * np.sqrt(state.s)[distinct].prod(axis=1)) ** 2).sum()) / 2
-        return total
+        products = [(group.scopes, group.coefficients) for group in self.model.products]
+        levels = islice(superset_sums(products, state.m), max(products[-1][0].shape[1] - least + 1, 0))
+        spread = np.sqrt(state.s)
+        return sum(float(((sums.sum(axis=1) * spread[sets].prod(axis=1)) ** 2).sum()) for sets, sums in levels) / 2
