@@ -36,7 +36,9 @@ def _endless_points(graph: FactorGraph, fields: LocalFields, budget: Budget, max
     yield point_masses(sizes, sizes[:, None] - 1)[:, 0]
     yield normalised(sizes, unary_logs(graph))
     with budget.at_most(budget.remaining / 8):
-        logs = belief_propagation(graph, budget, max_sweeps=min(max_sweeps, _MESSAGE_SWEEPS), step_tol=1e-3).log_beliefs
+        logs = belief_propagation(
+            graph, budget, max_sweeps=min(1 + max_sweeps // 4, _MESSAGE_SWEEPS), step_tol=1e-3
+        ).log_beliefs
     yield normalised(sizes, logs)
     yield point_masses(sizes, np.zeros((len(sizes), 1), dtype=np.int64))[:, 0]
     count = min(_CHAINS, fields.columns_within(budget.memory))

@@ -50,7 +50,7 @@ def best_product(graph: FactorGraph, options: StartOptions, budget: Budget) -> t
         best, starts, impossible = _race(graph, fields, options, budget)
         if starts and best.step > options.step_tol:
             q = best.q[fields.order, None]
-            done, (step,) = _ascend(fields, q, options.sweep_limit - best.sweeps, options.step_tol, budget)
+            done, step = _ascend(fields, q, options.sweep_limit - best.sweeps, options.step_tol, budget)
             if done:
                 q = q[fields.place, 0]
                 best = _Run(q, max(best.lower, proved_lower_bound(graph, q)), best.sweeps + done, step)
@@ -75,8 +75,8 @@ def _race(graph: FactorGraph, fields: LocalFields, options: StartOptions, budget
                 return best, starts, impossible
         starts += q.shape[1]
         with budget.at_most(budget.remaining / 2):
-            done, steps = _ascend(fields, q, limit, tol, budget)
-        for column, step in zip(q.T, steps, strict=True):
+            done, step = _ascend(fields, q, limit, tol, budget)
+        for column in q.T:
             own = column[fields.place]
             best = max(best, _Run(own, proved_lower_bound(graph, own), done, step), key=lambda run: run.lower)
             budget.spend(3 * fields.sweep_work(1))
@@ -93,26 +93,26 @@ def _without_sweeps(graph: FactorGraph, budget: Budget) -> tuple[_Run, int, bool
     return best, len(points), search.impossible
 
 
-def _ascend(fields: LocalFields, q: np.ndarray, limit: int, tol: float, budget: Budget) -> tuple[int, np.ndarray]:
-    """Sweep ``q`` in place, never onto a zero. Returns the sweeps made and each column's last step."""
+def _ascend(fields: LocalFields, q: np.ndarray, limit: int, tol: float, budget: Budget) -> tuple[int, float]:
+    """Sweep ``q`` in place, never onto a zero. Returns the sweeps made and the last one's largest step."""
     # Products of small probabilities underflow, so zeros are looked for with the supports themselves.
     support = (q > 0).astype(float) if fields.has_zeros else q
-    steps, sweeps = np.full(q.shape[1], math.inf), 0
-    while sweeps < limit and steps.max() > tol and not budget.exhausted:
-        steps[:] = 0.0
+    step, sweeps = math.inf, 0
+    while sweeps < limit and step > tol and not budget.exhausted:
+        step = 0.0
         for block in fields.blocks:
             logs = block.log_weights(q)
             if fields.has_zeros:
                 logs[block.violations(support) > 0] = -np.inf
             new, old = softmax(logs), block.of(q)
             old -= new
-            np.maximum(steps, np.abs(old, out=old).max(axis=0).max(axis=0), out=steps)
+            step = max(step, old.max(), -old.min())
             old[...] = new
             if fields.has_zeros:
                 block.of(support)[...] = new > 0
         sweeps += 1
         budget.spend(fields.sweep_work(q.shape[1]))
-    return sweeps, steps
+    return sweeps, step
 
 
 def _allowed_starts(graph: FactorGraph, fields: LocalFields, q: np.ndarray, budget: Budget) -> tuple[np.ndarray, bool]:
