@@ -69,12 +69,9 @@ def estimate_pass(course: Course, eps: float, budget: Budget, allowance: float, 
     return Pass(estimate, None, (backward, forward), theorem, log_mismatch=mismatch)
 
 
-def padded_pass(course: Course, eps: float, padded_eps: float, budget: Budget, allowance: float) -> Pass:
-    """|Z - estimate| <= sum of ||L|| ||e|| over the cuts, with ||L|| from a padded sweep the other way."""
-    backward, forward = (
-        NormSweep(course, False, eps, allowance / 2),
-        PaddedSweep(course, True, padded_eps, allowance / 2),
-    )
+def padded_pass(backward: NormSweep, forward: PaddedSweep, budget: Budget) -> Pass:
+    """|Z - estimate| <= sum of ||L|| ||e|| over the cuts, with ||L|| from the padded sweep. Either may be finished."""
+    course = backward.course
     run_together(forward, backward, budget)
     sign, value = signed_log(backward.train.tail[0], backward.train.exponent)
     lefts = np.r_[0.0, forward.log2_sizes[:-1]]
@@ -143,7 +140,7 @@ def run_together(first: Sweep, second: Sweep, budget: Budget) -> None:
         try:
             for work in first:
                 budget.spend(work)
-                if helper is None and budget.threads > 1 and work > threshold:
+                if helper is None and budget.threads > 1 and work > threshold and not second.losses:
                     if budget.timed:  # both now have the whole time
                         total = first.allowance + second.allowance
                         first.allowance, second.allowance = total, total - first.used

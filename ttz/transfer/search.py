@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +17,16 @@ from ttz.transfer.entrywise import NoEnclosureError
 from ttz.transfer.gauge import annealed, annealing_stages, balance_work, plain_matrices, rebalanced
 from ttz.transfer.passes import Pass, entrywise_pass, estimate_pass, padded_pass
 from ttz.transfer.plan import COLUMN_STATES, MAX_RANK, Plan, make_plan
-from ttz.transfer.sweep import Course, EntrySweep, NormSweep, OutOfWorkError
+from ttz.transfer.sweep import Course, EntrySweep, NormSweep, OutOfWorkError, PaddedSweep
 
 FINEST = 1e-14
 """Below this accuracy, rounding keeps only floating-point noise."""
 
 _SHARE = 0.7
 """A certified pass may use this much of what is left, so that an estimate can follow if it fails."""
+
+_RELATIVE_COST = {NormSweep: 1.0, PaddedSweep: 3.0}
+"""At equal accuracy: the padding raises the ranks."""
 
 _COLD_STAGES = 3
 _COLD_COLUMN_STATES = 64
@@ -163,11 +167,19 @@ class Search:
         blocks, bits = plan.layout.n_blocks, min(plan.cut_bits, 200)
         eps = _clip(tol / (3 * blocks * math.exp(0.03 * bits)), 1e-6) if fixed is None else fixed
         # The padding is its 2-norm in each of 2**bits entries, and all blocks together should not double Z.
-        padded_eps = _clip(2 ** (3 - bits / 2) / blocks, 1e-5, 10 * FINEST)
+        # Models that needed a learned gauge stay mismatched, which magnifies it.
+        padded_eps = _clip(2 ** ((-1 if self.gauge == "balanced" else 3) - bits / 2) / blocks, 1e-5, 10 * FINEST)
+        done: dict[tuple, Any] = {}
         while 2 * NormSweep.weight * plan.work(2) < _SHARE * self.budget.remaining + 0.1:
-            course = self.course
-            found = self._add(padded_pass(course, eps, padded_eps, self.budget, _SHARE * self.budget.remaining))
-            sweep, padded = found.sweeps
+            course, wanted = self.course, [(NormSweep, False, eps), (PaddedSweep, True, padded_eps)]
+            fresh = [key for key in wanted if key not in done or done[key].course is not course]
+            shares = np.array(
+                [_RELATIVE_COST[kind] * math.log(2 + 1 / max(own, FINEST)) ** 4 for kind, _, own in fresh]
+            )
+            for key, share in zip(fresh, shares / shares.sum(), strict=True):
+                done[key] = key[0](course, *key[1:], share * _SHARE * self.budget.remaining)
+            sweep, padded = (done[key] for key in wanted)
+            found = self._add(padded_pass(sweep, padded, self.budget))
             if self.converged:
                 return
             # How far the radius is from the wanted one, in logs, less what each remedy is expected to take off.
@@ -178,9 +190,10 @@ class Search:
             if found.overshoot > 0.5 and not padded.capped and padded_eps > 10 * FINEST:
                 padded_eps = _clip(padded_eps / 10 * math.exp(-found.overshoot), least=10 * FINEST)
                 excess, improved = excess - min(found.overshoot, 700), True
-            if fixed is None and not sweep.capped and eps > FINEST and excess > 0:
+            floor = max(sweep.noise / 10, FINEST)
+            if fixed is None and not sweep.capped and eps > 2 * floor and excess > 0:
                 improved |= found.overshoot < 30
-                eps = _clip(eps * math.exp(-excess) / 2)
+                eps = _clip(eps * math.exp(-excess) / 2, least=floor)
             if not improved:
                 return
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -63,23 +64,27 @@ class Sweep:
         self.capped = False
 
     def __iter__(self) -> Iterator[float]:
+        if self.losses:  # a later pass may use a finished sweep again
+            return
         plan, matrices = self.course.plan, self.course.matrices
         costs = self.weight * plan.costs[:: 1 if self.forward else -1][: self.count]
         costs[:, 0] += 0.0 if matrices.kept else plan.build_work / len(plan.costs)
         ahead = np.cumsum(costs[::-1], axis=0)[::-1].tolist()
-        start, counted = time.perf_counter(), 0.0
+        start, counted, if_level = time.perf_counter(), 0.0, 0.0
         for b, block in enumerate(islice(matrices.blocks(self.forward), self.count)):
             self.used = time.perf_counter() - start if self.course.timed else counted
-            left = (self.allowance - self.used) * (counted + 0.02) / (self.used + 0.02)
-            if self.used > 1.05 * self.allowance + _GRACE or (b > 8 and ahead[b][0] > 2 * (left + _GRACE)):
+            left = (self.allowance - self.used) * (counted + 0.02) / (self.used + 0.02) + _GRACE
+            if self.used > 1.05 * self.allowance + _GRACE or (b > 8 and ahead[b][0] > 2 * left):
                 raise OutOfWorkError
-            most = min(self.course.max_rank, plan.full_rank)
-            self.cap = largest_rank(lambda rank: price(ahead[b], rank), left + _GRACE, most)  # noqa: B023
-            self.cap = self.course.max_rank if self.cap == most else self.cap
+            # Prices assume that all bonds reach the cap. Few do on an irregular graph, and only in some blocks.
+            left *= (if_level + 0.02) / (counted + 0.02)
+            left *= 3 if self.used < 0.5 * self.allowance * b / self.count else 1
+            self.cap = largest_rank(partial(price, ahead[b]), left, min(self.course.max_rank, plan.full_rank))
+            self.cap = self.course.max_rank if self.cap == plan.full_rank else self.cap
             self._advance(block)
-            ranks = [len(core) ** 3 for core in self.train.cores]
-            work = self.repeats * price(costs[b].tolist(), (sum(ranks) / max(len(ranks), 1)) ** (1 / 3))
-            counted += work
+            cubes = [len(core) ** 3 for core in self.train.cores]
+            work = self.repeats * price(costs[b].tolist(), (sum(cubes) / max(len(cubes), 1)) ** (1 / 3))
+            counted, if_level = counted + work, if_level + price(costs[b].tolist(), self.train.rank)
             self.works.append(work)
             yield work
 
@@ -108,6 +113,12 @@ class NormSweep(Sweep):
         self.log2_errors: list[float] = []
         self.log2_sizes: list[float] = []
 
+    @property
+    def noise(self) -> float:
+        """The typical relative residual that floating point, and not truncation, accounts for; or 0 if that is hidden."""
+        excess = np.median(np.exp2(np.subtract(self.log2_errors, self.log2_sizes)) - 1.1 * np.array(self.losses))
+        return min(max(float(excess), 0.0), 1e-11)
+
     def _multiply(self, sites: list[Site], exponent: int) -> Product:
         bound = NormBound(sites)
         product = multiply(sites, self.train.tail, bound, self.eps, self.cap)
@@ -124,7 +135,7 @@ class PaddedSweep(NormSweep):
         self.cap = max(self.cap - 1, 1)
         super()._advance(block)
         self.starved &= self.cap + 1 < self.course.max_rank
-        if self.starved and self.losses[-1] > 1e3 * 2 ** (-min(self.course.plan.cut_bits, 100) / 2):
+        if self.starved and self.losses[-1] > 10 * 2 ** (-min(self.course.plan.cut_bits, 100) / 2):
             raise OutOfWorkError  # the padding would swamp the train
         if len(self.losses) < self.count:
             self.train = self.train.padded(self.log2_errors[-1] + math.log2(SLACK))
