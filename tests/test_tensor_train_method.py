@@ -119,10 +119,11 @@ def test_long_chain_and_star():
         assert result.converged and result.lower <= math.log(2) + 3000 * math.log(3) <= result.upper
 
 
-def test_same_answer_on_one_thread_and_two(monkeypatch):
-    monkeypatch.setattr("ttz.transfer.passes._THREAD_WORK", 0.0)
-    model = models.grid(16, J="uniform", h="uniform")
-    one, two = tt(model, threads=1), tt(model, threads=2)
+@pytest.mark.parametrize("options", [{"certificate": "padded"}, {"certificate": "entrywise"}, {"certify": False}])
+@pytest.mark.parametrize("model", [models.grid(16, J="uniform", h="uniform"), triangulation(100)[0]])
+def test_same_answer_on_one_thread_and_two(monkeypatch, model, options):
+    monkeypatch.setattr("ttz.transfer.sweep._THREAD_WORK", 0.0)
+    one, two = tt(model, threads=1, **options), tt(model, threads=2, **options)
     assert (one.log_z, one.lower, one.upper, one.details) == (two.log_z, two.lower, two.upper, two.details)
 
 

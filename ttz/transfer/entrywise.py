@@ -45,12 +45,13 @@ class EntryBound(Metric):
     are the result's, for the next pass. They have up to ``boxes`` boxes: more are tighter and cost more.
     """
 
-    def __init__(self, sites: Sequence[Site], covers: list[Cover], boxes: int) -> None:
-        bonds = np.cumsum([0] + [site.core is not None for site in sites[:-1]])
-        self._left = [covers[bond] for bond in bonds]
-        self._boxes = boxes
+    def __init__(self, covers: list[Cover], boxes: int) -> None:
+        self._given, self._boxes = covers, boxes
         self.covers = [POINT]
         self.log_change = 0.0
+
+    def prepare(self, sites: Sequence[Site]) -> None:
+        self._left = [self._given[bond] for bond in np.cumsum([0] + [site.core is not None for site in sites[:-1]])]
 
     def weigh(self, k: int, block: np.ndarray) -> np.ndarray:
         extent = self._left[k].extents.max(axis=1)

@@ -5,6 +5,7 @@ two sides are alike, and astronomical in a cold model whose two sides prefer dif
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from ttz.budget import Budget
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.messages import belief_propagation
 from ttz.transfer.matrices import GAUGE_BITS, Matrices
-from ttz.transfer.passes import run
 from ttz.transfer.plan import Plan
 from ttz.transfer.sweep import Course, Sweep
 from ttz.transfer.tables import fill_tables
@@ -66,7 +66,7 @@ def annealed(graph: FactorGraph, course: Course, stages: int, budget: Budget, al
     for stage in range(stages, 0, -1):
         warmer = graph.with_tables([group.tables * 2.0**-stage for group in graph.groups])
         matrices = Matrices(plan.layout, fill_tables(warmer, plan.layout.network, True), budget.memory, gauge)
-        gauge = _balanced_gauge(Course(plan, matrices, course.max_rank, course.timed), budget, allowance / stages)[0]
+        gauge = _balanced_gauge(replace(course, matrices=matrices), budget, allowance / stages)[0]
         gauge = np.maximum(gauge**2, 2.0**-GAUGE_BITS)
     return Matrices(plan.layout, fill_tables(graph, plan.layout.network, True), budget.memory, gauge)
 
@@ -81,8 +81,8 @@ def _balanced_gauge(course: Course, budget: Budget, allowance: float) -> tuple[n
     """Sweep both ways at a low rank, and at each cut find the weights that minimise ||L w|| ||R / w||."""
     plan, old = course.plan, course.matrices.gauge
     rank = min(course.max_rank, _BALANCE_RANK, plan.rank_for_memory(budget.memory / 2, keep=True))
-    course = Course(plan, course.matrices, rank, course.timed)
-    rights = run(Sweep(course, False, _BALANCE_EPS, allowance / 3), budget, keep=True)
+    course = replace(course, max_rank=rank)
+    rights = Sweep(course, False, _BALANCE_EPS, allowance / 3).trains(budget)
     forward = Sweep(course, True, _BALANCE_EPS, allowance * 2 / 3, plan.layout.n_blocks - 1)
     weights, gain, start = [np.zeros(0)], 0.0, 0
     for work, right in zip(forward, rights[1:], strict=False):

@@ -7,7 +7,6 @@ from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.states import state_offsets, state_rows
 from ttz.transfer.matrices import Block
 from ttz.transfer.network import Network
-from ttz.transfer.passes import run
 from ttz.transfer.sweep import Course, Sweep
 from ttz.transfer.tables import Tables
 from ttz.transfer.train import Train
@@ -19,7 +18,7 @@ def sweep_marginals(
     """The variables' and the groups' marginals, as in ``Beliefs``. The backward sweep's trains are all kept."""
     matrices, layout = course.matrices, course.plan.layout
     allowance = budget.remaining / 3
-    rights = run(Sweep(course, False, eps, allowance), budget, keep=True)
+    rights = Sweep(course, False, eps, allowance).trains(budget)
     forward = Sweep(course, True, eps, 2 * allowance)
     steps, blocks = iter(forward), matrices.blocks(forward=True)
     weights = [np.empty_like(stack) for stack in matrices.tables.stacks]

@@ -4,8 +4,6 @@ docs/guarantee.md proves the bounds.
 """
 
 import math
-import threading
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,9 +15,6 @@ from ttz.transfer.sweep import Course, EntrySweep, NormSweep, PaddedSweep, Sweep
 from ttz.transfer.train import Train, signed_log, signed_log_dot
 
 _LN2 = math.log(2)
-
-_THREAD_WORK = 3e-4
-"""Work per cell above which LAPACK, which runs outside Python's lock, outweighs the interpreter."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +53,9 @@ def estimate_pass(course: Course, eps: float, budget: Budget, allowance: float, 
     """No bounds. Sweeps from the two ends meet in the middle, since the blocks near an end need less rank."""
     count = course.plan.layout.n_blocks
     half = count // 2 if from_both_ends else 0
-    backward = Sweep(course, False, eps, allowance * (count - half) / count, count - half)
-    forward = Sweep(course, True, eps, allowance * half / count, half)
-    run_together(backward, forward, budget)
+    start = budget.used
+    backward = Sweep(course, False, eps, allowance * (count - half) / count, count - half).run(budget)
+    forward = Sweep(course, True, eps, allowance - (budget.used - start), half).run(budget)
     sign, value = signed_log_dot(forward.train, backward.train)
     mismatch = _log_norm(forward.train) + _log_norm(backward.train) - value if sign > 0 else math.inf
     growth = sum(math.log1p(loss + FUNCTION_ERROR) for loss in backward.losses + forward.losses)
@@ -69,10 +64,9 @@ def estimate_pass(course: Course, eps: float, budget: Budget, allowance: float, 
     return Pass(estimate, None, (backward, forward), theorem, log_mismatch=mismatch)
 
 
-def padded_pass(backward: NormSweep, forward: PaddedSweep, budget: Budget) -> Pass:
-    """|Z - estimate| <= sum of ||L|| ||e|| over the cuts, with ||L|| from the padded sweep. Either may be finished."""
+def padded_pass(backward: NormSweep, forward: PaddedSweep) -> Pass:
+    """|Z - estimate| <= sum of ||L|| ||e|| over the cuts, with ||L|| from the padded sweep. Both have been run."""
     course = backward.course
-    run_together(forward, backward, budget)
     sign, value = signed_log(backward.train.tail[0], backward.train.exponent)
     lefts = np.r_[0.0, forward.log2_sizes[:-1]]
     radius = _LN2 * float(np.logaddexp2.reduce(lefts + backward.log2_errors[::-1])) + math.log(SLACK)
@@ -92,8 +86,7 @@ def padded_pass(backward: NormSweep, forward: PaddedSweep, budget: Budget) -> Pa
 
 def entrywise_pass(course: Course, eps: float, budget: Budget, allowance: float) -> Pass:
     """One sweep, whose roundings each change every entry by a bounded share. May raise ``NoEnclosureError``."""
-    sweep = EntrySweep(course, False, eps, allowance)
-    run(sweep, budget)
+    sweep = EntrySweep(course, False, eps, allowance).run(budget)
     value, change = signed_log(sweep.train.tail[0], sweep.train.exponent)[1], sweep.log_change
     estimate = _interval(course, value, value - change, value + change)
     return Pass(estimate, "entrywise", (sweep,), _theorem(course, sweep.log_norms, change), math.log(change))
@@ -114,48 +107,3 @@ def _theorem(course: Course, log_norms: float, growth: float) -> float:
 
 def _log_norm(train: Train) -> float:
     return signed_log(float(np.linalg.norm(train.tail)), train.exponent)[1]
-
-
-def run(sweep: Sweep, budget: Budget, keep: bool = False) -> list[Train]:
-    """Run a sweep to its end. With ``keep``, return its train at every cut, in the order of the cuts."""
-    trains = [sweep.train]
-    for work in sweep:
-        budget.spend(work)
-        trains += [sweep.train] * keep
-    return trains if sweep.forward else trains[::-1]
-
-
-def run_together(first: Sweep, second: Sweep, budget: Budget) -> None:
-    """Run two sweeps; on two threads once their matrices are large enough to gain. The results are the same."""
-    layout = first.course.plan.layout
-    threshold = _THREAD_WORK * len(layout.shapes) / layout.n_blocks
-    stop, helper = threading.Event(), None
-
-    def run_second() -> None:
-        for _ in second:
-            if stop.is_set():
-                return
-
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            for work in first:
-                budget.spend(work)
-                if helper is None and budget.threads > 1 and work > threshold and not second.losses:
-                    if budget.timed:  # both now have the whole time
-                        total = first.allowance + second.allowance
-                        first.allowance, second.allowance = total, total - first.used
-                    helper = pool.submit(run_second)
-            if helper is None:
-                run(second, budget)
-            else:
-                _join(helper, second, budget)
-        finally:
-            stop.set()
-
-
-def _join(helper: Future, sweep: Sweep, budget: Budget) -> None:
-    try:
-        helper.result()
-    finally:
-        for work in sweep.works:
-            budget.spend(work)

@@ -47,7 +47,10 @@ class Plan:
         self.full_rank = min(math.ceil(2 ** min(self.cut_bits / 2 + 1, 20)), MAX_RANK)
         self.build_work = 1e-8 * layout.entries.sum() + 5e-6 * len(left) + 1e-4 * len(layout.kinds)
         """The work of building all the matrices once."""
-        working = np.add.reduceat(3 * states + bond**2, layout.starts[:-1]).max() + 8 * (bond**2 * states).max()
+        working = (
+            np.add.reduceat(3 * states + 2 * bond**2 + bond * states, layout.starts[:-1]).max()
+            + 8 * (bond**2 * states).max()
+        )
         self._bytes_per_square = 8 * float(working), 8 * float(after[after > 1].sum())
 
     def work(self, rank: int) -> float:

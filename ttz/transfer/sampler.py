@@ -8,7 +8,6 @@ from ttz.budget import Budget
 from ttz.transfer.cell import Wiring
 from ttz.transfer.layout import Kind
 from ttz.transfer.matrices import Block, Matrices
-from ttz.transfer.passes import run
 from ttz.transfer.sweep import Course, Sweep
 from ttz.transfer.train import Train
 
@@ -23,7 +22,7 @@ def sweep_samples(course: Course, eps: float, count: int, budget: Budget) -> tup
     """
     matrices, layout = course.matrices, course.plan.layout
     sweep = Sweep(course, False, eps, budget.remaining)
-    rights = run(sweep, budget, keep=True)
+    rights = sweep.trains(budget)
     stray = min(3 * math.hypot(*sweep.losses) + 1e-13, 0.5) * min(4 / len(layout.shapes), 1.0)
     widest = sweep.rank * (4 * layout.shapes[:, 2:].prod(axis=1).max() + 4 * np.diff(layout.starts).max())
     batch = max(int(min(_BATCH_BYTES, budget.memory / 4) / (8 * (widest + 200))), 1)

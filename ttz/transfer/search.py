@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -22,11 +21,8 @@ from ttz.transfer.sweep import Course, EntrySweep, NormSweep, OutOfWorkError, Pa
 FINEST = 1e-14
 """Below this accuracy, rounding keeps only floating-point noise."""
 
-_SHARE = 0.7
-"""A certified pass may use this much of what is left, so that an estimate can follow if it fails."""
-
-_RELATIVE_COST = {NormSweep: 1.0, PaddedSweep: 3.0}
-"""At equal accuracy: the padding raises the ranks."""
+_SHARE = 0.6
+"""A certified sweep may use this much of what is left, so that an estimate can follow if it fails."""
 
 _COLD_STAGES = 3
 _COLD_COLUMN_STATES = 64
@@ -97,8 +93,10 @@ class Search:
         self._stages = annealing_stages(graph) if self._learns else 0
         self.plan = self._plan()
         self.gauge = options.gauge if not self._learns else "even" if self._stages else "bp"
-        rank = min(options.max_rank or MAX_RANK, self.plan.rank_for_memory(budget.memory / 3))
-        self.course = Course(self.plan, plain_matrices(graph, self.plan, budget, self.gauge), rank, budget.timed)
+        rank = min(options.max_rank or MAX_RANK, self.plan.rank_for_memory(budget.memory / 2))
+        self.course = Course(
+            self.plan, plain_matrices(graph, self.plan, budget, self.gauge), rank, budget.timed, budget.threads
+        )
         network = self.plan.layout.network
         unlevelled = (network.modes[0] < graph.n_variables).sum() > network.modes.shape[1] / 10
         if options.gauge == "balanced" or self._stages or (unlevelled and self.plan.max_modes > 1):
@@ -169,17 +167,14 @@ class Search:
         # The padding is its 2-norm in each of 2**bits entries, and all blocks together should not double Z.
         # Models that needed a learned gauge stay mismatched, which magnifies it.
         padded_eps = _clip(2 ** ((-1 if self.gauge == "balanced" else 3) - bits / 2) / blocks, 1e-5, 10 * FINEST)
-        done: dict[tuple, Any] = {}
-        while 2 * NormSweep.weight * plan.work(2) < _SHARE * self.budget.remaining + 0.1:
-            course, wanted = self.course, [(NormSweep, False, eps), (PaddedSweep, True, padded_eps)]
-            fresh = [key for key in wanted if key not in done or done[key].course is not course]
-            shares = np.array(
-                [_RELATIVE_COST[kind] * math.log(2 + 1 / max(own, FINEST)) ** 4 for kind, _, own in fresh]
-            )
-            for key, share in zip(fresh, shares / shares.sum(), strict=True):
-                done[key] = key[0](course, *key[1:], share * _SHARE * self.budget.remaining)
-            sweep, padded = (done[key] for key in wanted)
-            found = self._add(padded_pass(sweep, padded, self.budget))
+        budget, sweep, padded = self.budget, None, None
+        while 2 * NormSweep.weight * plan.work(2) < _SHARE * budget.remaining + 0.1:
+            course = self.course
+            if padded is None or padded.course is not course or padded.eps != padded_eps:
+                padded = PaddedSweep(course, True, padded_eps, _SHARE * budget.remaining).run(budget)
+            if sweep is None or sweep.course is not course or sweep.eps != eps:
+                sweep = NormSweep(course, False, eps, _SHARE * budget.remaining).run(budget)
+            found = self._add(padded_pass(sweep, padded))
             if self.converged:
                 return
             # How far the radius is from the wanted one, in logs, less what each remedy is expected to take off.

@@ -35,31 +35,19 @@ class Train:
 
     def sites(self, block: Block, forward: bool) -> list[Site]:
         """The block's cores over this train's, for a product from the cut before it (``forward``) or after it."""
-        rows, columns = (2, 1) if forward else (1, 2)
-        axes = (3, rows, columns, 0) if self.mirrored else (0, rows, columns, 3)
-        cores = iter(self.cores)
-        operators = [np.ascontiguousarray(core.transpose(axes)) for core in block.cores[:: -1 if self.mirrored else 1]]
+        cores, operators = iter(self.cores), oriented(block, forward, self.mirrored)
         return [Site(next(cores) if operator.shape[2] > 1 else None, operator) for operator in operators]
 
     def padded(self, log2_amount: float) -> "Train":
-        """This train plus at least 2**``log2_amount`` in every entry, with one more rank.
-
-        The constant train's cores hold powers of two that keep its norm near 1, so adding it rounds nothing.
-        """
-        cores, bits, halvings = [], 0.0, 0
-        for k, core in enumerate(self.cores or [np.ones((1, 1, 1))]):
-            bits += math.log2(core.shape[1]) / 2
-            step = round(bits) - halvings
-            halvings += step
-            wider = np.zeros((len(core) + (k > 0), core.shape[1], core.shape[2] + 1))
-            wider[: len(core), :, :-1], wider[-1, :, -1] = core, 2.0**-step
-            cores.append(wider)
-        size = log2_amount + halvings - self.exponent
+        """This train plus at least 2**``log2_amount`` in every entry, with one more rank."""
+        padding = Padding()
+        cores = [padding.widen(core) for core in self.cores]
+        size = log2_amount + padding.halvings - self.exponent
         shift = max(math.ceil(size), 0)
         # The smallest amount also covers what scaling the tail down may lose to underflow.
         tail = np.append(np.ldexp(self.tail, -shift), 2.0 ** max(size - shift, -500))
         if not self.cores:
-            cores, tail = [], np.nextafter(tail.sum(keepdims=True), np.inf) / 4
+            tail = np.nextafter(tail.sum(keepdims=True), np.inf) / 4
             shift += 2
         return Train(cores, tail, self.exponent + shift, self.mirrored)
 
@@ -76,6 +64,29 @@ class Train:
         """
         cores = iter(self.closed())
         return [next(cores) if core.shape[side] > 1 else None for core in block.cores]
+
+
+class Padding:
+    """Sets the constant train beside another, core by core. It is made of powers of two that keep its norm near 1, so
+    nothing is rounded; its entries are 2**-``halvings``."""
+
+    def __init__(self) -> None:
+        self._bits, self.halvings = 0.0, 0
+
+    def widen(self, core: np.ndarray) -> np.ndarray:
+        wider = np.zeros((len(core) + (self._bits > 0), core.shape[1], core.shape[2] + 1))
+        self._bits += math.log2(core.shape[1]) / 2
+        step = round(self._bits) - self.halvings
+        self.halvings += step
+        wider[: len(core), :, :-1], wider[-1, :, -1] = core, 2.0**-step
+        return wider
+
+
+def oriented(block: Block, forward: bool, mirrored: bool) -> list[np.ndarray]:
+    """The block's cores as they act on a train."""
+    rows, columns = (2, 1) if forward else (1, 2)
+    axes = (3, rows, columns, 0) if mirrored else (0, rows, columns, 3)
+    return [np.ascontiguousarray(core.transpose(axes)) for core in block.cores[:: -1 if mirrored else 1]]
 
 
 def signed_log_dot(first: Train, second: Train) -> tuple[float, float]:

@@ -78,7 +78,8 @@ class Site(NamedTuple):
 class Step(NamedTuple):
     """One site of the pass: ``block`` is g ``before`` in floats, and ``after @ basis`` replaces it.
 
-    All but ``basis`` are in units of 2**``exponent``. A site with one state needs no basis and leaves no core.
+    Those three are in units of 2**``exponent``. ``core`` is the basis as the result holds it. A site with one state
+    needs no basis and leaves no core.
     """
 
     site: Site
@@ -86,21 +87,28 @@ class Step(NamedTuple):
     block: np.ndarray
     after: np.ndarray
     basis: np.ndarray | None
+    core: np.ndarray | None
     exponent: int
 
 
 class Metric:
     """Weighs the rows of each block by the Gram matrix of the part to its left, so truncation is best in 2-norm."""
 
-    def __init__(self, sites: Sequence[Site]) -> None:
-        gram = np.ones((1, 1))
-        self.grams, self.exponents = [gram], [0]
-        for site in sites[:-1]:
-            gram = self._next_gram(site, gram)
-            shift = (math.frexp(gram.diagonal().max())[1] + 1) // 2
-            gram *= math.ldexp(1.0, -2 * shift)
-            self.grams.append(gram)
-            self.exponents.append(self.exponents[-1] + shift)
+    def __init__(self) -> None:
+        self.grams, self.exponents = [np.ones((1, 1))], [0]
+
+    def extend(self, site: Site) -> None:
+        """Take in the next site from the left."""
+        gram = self._next_gram(site, self.grams[-1])
+        shift = (math.frexp(gram.diagonal().max())[1] + 1) // 2
+        gram *= math.ldexp(1.0, -2 * shift)
+        self.grams.append(gram)
+        self.exponents.append(self.exponents[-1] + shift)
+
+    def prepare(self, sites: Sequence[Site]) -> None:
+        """Take in those of a product's sites that :meth:`extend` has not had yet."""
+        for site in sites[len(self.grams) - 1 : -1]:
+            self.extend(site)
 
     def _next_gram(self, site: Site, gram: np.ndarray) -> np.ndarray:
         gram = np.ascontiguousarray(site.gram(gram))
@@ -131,9 +139,20 @@ class Product:
 
 
 def multiply(
-    sites: Sequence[Site], tail: np.ndarray, metric: Metric, eps: float, max_rank: int, basis: Basis = pivoted_basis
+    sites: Sequence[Site],
+    tail: np.ndarray,
+    metric: Metric,
+    eps: float,
+    max_rank: int,
+    basis: Basis = pivoted_basis,
+    record: Callable[[int, Step], None] | None = None,
 ) -> Product:
-    """Round the product of ``sites``, closed on the right by the vector ``tail``, to relative accuracy ``eps``."""
+    """Round the product of ``sites``, closed on the right by the vector ``tail``, to relative accuracy ``eps``.
+
+    ``record``, if given, gets each step in place of ``metric.record``, and must pass it on.
+    """
+    metric.prepare(sites)
+    record = record or metric.record
     eps /= math.sqrt(max(sum(site.states > 1 for site in sites) - 1, 1))
     carried, exponent, loss = tail[:, None], 0, 0.0
     cores = []
@@ -141,13 +160,14 @@ def multiply(
         block = sites[k].times(carried)
         size, states, width = block.shape
         after = block = block.reshape(size, -1)
-        rows = None
+        rows = core = None
         if states > 1:
             rows, lost = basis(metric.weigh(k, block), eps, max_rank)
             loss += lost
             after = block @ rows.T
-            cores.append(np.ascontiguousarray(rows.reshape(-1, states, width).T))
-        metric.record(k, Step(sites[k], carried, block, after, rows, exponent))
+            core = np.ascontiguousarray(rows.reshape(-1, states, width).T)
+            cores.append(core)
+        record(k, Step(sites[k], carried, block, after, rows, core, exponent))
         shift = max(math.frexp(np.abs(after).max())[1], -1000)
         carried = after * math.ldexp(1.0, -shift)
         exponent += shift

@@ -5,7 +5,6 @@ be at most 1 in size, and operators non-negative. docs/guarantee.md derives each
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -26,8 +25,8 @@ def row_norms(matrix: np.ndarray) -> np.ndarray:
 class NormBound(Metric):
     """Keeps each Gram matrix above the exact one in the semidefinite order, and with it bounds each local error."""
 
-    def __init__(self, sites: Sequence[Site]) -> None:
-        super().__init__(sites)
+    def __init__(self) -> None:
+        super().__init__()
         self._terms: list[tuple[float, float, float, float, int]] = []
 
     def _next_gram(self, site: Site, gram: np.ndarray) -> np.ndarray:

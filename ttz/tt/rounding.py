@@ -34,7 +34,7 @@ def round_cores(cores: Sequence[np.ndarray], eps: float, max_rank: int | None = 
     tail, exponent, log_errors, log_norms = np.ones(1), sum(shifts), [], []
     for accuracy, cap in ((0.0, sys.maxsize), (eps, max_rank or sys.maxsize)):
         sites = [Site(core, None) for core in cores] or [Site(None, None)]
-        bound = NormBound(sites)
+        bound = NormBound()
         product = multiply(sites, tail, bound, accuracy, cap, singular_basis)
         cores, tail, exponent = product.cores, product.tail, exponent + product.exponent
         log_error, log_norm = bound.log2_bounds(product)
