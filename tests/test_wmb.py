@@ -14,6 +14,8 @@ from ttz.graph.allowed import find_allowed_state
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.minibucket.plan import plan_minibuckets
 from ttz.graph.minibucket.rules import Holder, Jensen
+from ttz.methods.wmb.blocks import Blocks, climb_blocks
+from ttz.methods.wmb.ladder import Ladder
 from ttz.models import grid, lattice_edges, sherrington_kirkpatrick
 from ttz.result import Estimate
 from ttz.testing import ising_grids, mrfs
@@ -126,9 +128,9 @@ def test_more_effort_is_never_wider_and_calls_repeat():
 
 @pytest.mark.slow
 def test_memory_limit_holds():
-    model = grid(30, J="uniform")
+    model = grid(22, J="uniform")
     tracemalloc.start()
-    result = wmb(model, memory_limit=3e7, max_sweeps=2, effort=0.3)
+    result = wmb(model, memory_limit=3e7, max_sweeps=2, effort=0.4)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result.details["table"] >= 2**11
@@ -138,3 +140,25 @@ def test_memory_limit_holds():
 def test_max_table_is_checked():
     with pytest.raises(ValueError, match="max_table must be an integer of 1 or more"):
         wmb(grid(2), max_table=0)
+
+
+@pytest.mark.parametrize("zeros", [0.0, 0.05])
+def test_blocks_bound_the_whole(zeros):
+    rng = np.random.default_rng(2)
+    for _ in range(6):
+        model = tangled(rng, 0.3, zeros)
+        ladder = Ladder(FactorGraph.from_model(model), Budget(), 0, lambda found: None, tol=1e-6, max_sweeps=2)
+        blocks = Blocks(ladder.graph, rng.permutation(7) % 2)
+        climb_blocks(ladder, blocks, 256)
+        assert ladder.estimate.lower <= true_log_z(model) <= ladder.estimate.upper
+        assert ladder.estimate.width <= 1.2 * blocks.gap
+
+
+@pytest.mark.slow
+def test_a_lattice_beyond_the_memory_goes_block_by_block():
+    edges = lattice_edges((120, 120))
+    couplings = np.random.default_rng(0).uniform(-1, 1, len(edges))
+    result = wmb(grid(120, J=couplings), memory_limit=1.5e7, max_table=32, max_sweeps=3)
+    assert result.details["lower_rule"] == "blocks"
+    assert result.lower <= kac_ward(np.argwhere(np.ones((120, 120))), edges, couplings) <= result.upper
+    assert result.width < 0.25 * 120**2

@@ -9,7 +9,7 @@ from ttz.budget import Budget, BudgetError
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.fields import LocalFields
 from ttz.graph.messages import sweep_work
-from ttz.methods import adaptive_tap, ais, bp
+from ttz.methods import adaptive_tap, ais, bp, tap
 from ttz.methods.auto.board import Guess
 from ttz.methods.iterative import StartOptions
 
@@ -19,11 +19,13 @@ _CHAINS = 64
 _FEWEST_STEPS, _MOST_STEPS = 100, 10_000
 _FEWEST_SWEEPS = 8
 _AGREEMENT = 4.0
+_COPIES = 5
+_SPARE_BYTES = 1e8
 
 
 def best_guess(graph: FactorGraph, budget: Budget) -> Guess | None:
     """Adaptive TAP on dense spin models and belief propagation elsewhere, unless annealing shows them to be off."""
-    with budget.at_most(budget.remaining / 3 if _can_anneal(graph, budget) else math.inf):
+    with budget.at_most(budget.remaining / 2 if _can_anneal(graph, budget) else math.inf):
         solved = _fixed_point(graph, budget)
     sampled = _annealed(graph, budget) if _can_anneal(graph, budget) else None
     if solved is None or sampled is None:
@@ -32,14 +34,22 @@ def best_guess(graph: FactorGraph, budget: Budget) -> Guess | None:
     difference = abs(solved.value - sampled.value)
     if difference > _AGREEMENT * sampled.error:
         return sampled
-    return Guess(solved.source, solved.value, math.hypot(difference, sampled.error / 2))
+    error = math.hypot(difference, sampled.error / 2)
+    if solved.error is not None and difference < 2 * sampled.error:
+        error = min(error, solved.error)
+    return Guess(solved.source, solved.value, error)
 
 
 def _fixed_point(graph: FactorGraph, budget: Budget) -> Guess | None:
     if _dense_spins(graph):
         with suppress(BudgetError):
-            return Guess("adaptive_tap", adaptive_tap.METHOD.solve(graph, StartOptions(step_tol=1e-6), budget).log_z)
-    if _FEWEST_SWEEPS * sweep_work(graph) > budget.remaining or _table_bytes(graph) * 8 > budget.memory:
+            options = StartOptions(step_tol=1e-6)
+            with budget.at_most(budget.remaining / 3):
+                plain = tap.METHOD.solve(graph, options, budget).log_z
+            value = adaptive_tap.METHOD.solve(graph, options, budget).log_z
+            # What adaptive TAP adds to TAP shows the size of the terms that it still leaves out.
+            return Guess("adaptive_tap", value, abs(value - plain) / 3 if math.isfinite(plain) else None)
+    if _FEWEST_SWEEPS * sweep_work(graph) > budget.remaining or not fits_iteration(graph, budget):
         return None
     found = bp.METHOD.solve(graph, bp.BPOptions(max_sweeps=300, step_tol=1e-4), budget)
     return Guess("bp", found.log_z) if found.converged or budget.exhausted else None
@@ -58,7 +68,7 @@ def _dense_spins(graph: FactorGraph) -> bool:
 
 def _can_anneal(graph: FactorGraph, budget: Budget) -> bool:
     """A first look, before anything is built: a sweep of all chains costs a few of belief propagation."""
-    return _FEWEST_STEPS * sweep_work(graph) < budget.remaining and _table_bytes(graph) * 8 < budget.memory
+    return _FEWEST_STEPS * sweep_work(graph) < budget.remaining and fits_iteration(graph, budget)
 
 
 def _annealed(graph: FactorGraph, budget: Budget) -> Guess | None:
@@ -75,5 +85,7 @@ def _annealed(graph: FactorGraph, budget: Budget) -> Guess | None:
     return Guess("ais", found.log_z, error)
 
 
-def _table_bytes(graph: FactorGraph) -> int:
-    return sum(group.tables.nbytes + group.scopes.nbytes for group in graph.groups)
+def fits_iteration(graph: FactorGraph, budget: Budget) -> bool:
+    """Whether there is memory for mean field or belief propagation, which take a few times the graph's own."""
+    size = sum(group.tables.nbytes + group.scopes.nbytes for group in graph.groups) + 8 * graph.cardinalities.sum()
+    return bool(_COPIES * size <= budget.memory + _SPARE_BYTES)

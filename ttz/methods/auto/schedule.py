@@ -15,10 +15,11 @@ from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.simplify import components, simplify
 from ttz.methods import mean_field, tt, wmb
 from ttz.methods.auto.board import Board, Guess, add_up
-from ttz.methods.auto.guesses import best_guess
+from ttz.methods.auto.guesses import best_guess, fits_iteration
 from ttz.methods.auto.sweeps import estimates_well, is_flat, likely_error, proves_well
 from ttz.methods.exact import ExactOptions, plan_exact, run_exact
 from ttz.methods.iterative import StartOptions
+from ttz.methods.wmb.blocks import climb
 from ttz.methods.wmb.ladder import Ladder, draw_seed
 from ttz.result import Estimate
 
@@ -27,14 +28,17 @@ _QUICK_TABLES = 5000
 _QUICK_PLANNING = 2.0
 _QUICK_WORK = 0.5
 _PROBE_SHARE = 0.08
-_RESERVE = 1.05 * wmb.BUDGET_SHARE
+_RESERVE = 1.25 * wmb.BUDGET_SHARE
 _SETTLED_ERROR = 1e-3
 """An estimate this good is beyond the iterative methods and annealing."""
 _SIMPLIFY_SHARE = 0.15
 _INSURANCE_SHARE = 0.04
 _MEAN_FIELD_SHARE = 0.1
+_MEAN_FIELD_WORK = 1.3e-6
+"""For each table, the work of setting mean field up and a few sweeps."""
 _GUESS_SHARE = 0.1
 _INTACT_SHARE = 0.9
+_ENTROPY_MISSED = 0.05
 
 
 class Schedule:
@@ -50,6 +54,7 @@ class Schedule:
         self._plans: list[Plan] = []
         self._swept: Estimate | None = None
         self._tt_work = 0.0
+        self._variational = False
         self._rng = copy.deepcopy(budget.rng)
         self._whole_budget = budget.remaining
 
@@ -90,6 +95,10 @@ class Schedule:
         for step in (self._mean_field, self._guess, self._minibuckets):
             if not self.board.finished:
                 step()
+        if self._variational and not self.board.finished:
+            # A wide interval lies mostly above ln Z, since a tuned lower bound misses only some of the entropy.
+            entropy = float(np.log(self._working.cardinalities).sum())
+            self.board.suggest(Guess("lower", self.board.lower, _ENTROPY_MISSED * entropy))
 
     @property
     def _spare(self) -> float:
@@ -175,10 +184,15 @@ class Schedule:
         self._swept, self._tt_work = found, work
 
     def _mean_field(self) -> None:
-        self.budget.rng = self._first_rng()
-        with self.budget.at_most(min(_MEAN_FIELD_SHARE * self._whole_budget, self._spare)):
-            if not self.budget.exhausted:
-                self.board.prove("mean_field", mean_field.METHOD.solve(self._working, StartOptions(), self.budget))
+        """With its usual starts where its share allows them, else with one, on what is spare."""
+        least, share = _MEAN_FIELD_WORK * self._working.n_factors, _MEAN_FIELD_SHARE * self._whole_budget
+        if least / 2 < self._spare and fits_iteration(self._working, self.budget):
+            options = StartOptions(starts=1 if 2 * least > share else None)
+            self.budget.rng = self._first_rng()
+            with self.budget.at_most(min(max(least, share), self._spare)):
+                found = mean_field.METHOD.solve(self._working, options, self.budget)
+            self.board.prove("mean_field", found)
+            self._variational = found.details.get("sweeps", 0) > 1
 
     def _guess(self) -> None:
         if self._swept is not None and likely_error(self._swept) <= _SETTLED_ERROR:
@@ -189,7 +203,7 @@ class Schedule:
             self.board.suggest(guess)
 
     def _minibuckets(self) -> None:
-        self._ladder(self._working).climb(math.inf)
+        climb(self._ladder(self._working), math.inf)
 
     def _ladder(self, graph: FactorGraph) -> Ladder:
         seed = draw_seed(self._first_rng())

@@ -6,11 +6,12 @@ from ttz.budget import Budget
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.simplify import prune
 from ttz.methods import Method
+from ttz.methods.wmb.blocks import climb
 from ttz.methods.wmb.ladder import MAX_SWEEPS, Ladder, draw_seed
 from ttz.options import IntervalOptions, check_count
 from ttz.result import Estimate
 
-BUDGET_SHARE = 0.4
+BUDGET_SHARE = 1 / 3
 """The share of the budget that ``wmb`` uses. The rest would gain little, and ``auto`` can then always match it."""
 
 
@@ -37,7 +38,7 @@ def solve(graph: FactorGraph, options: WMBOptions, budget: Budget) -> Estimate:
         prune(graph).graph, budget, draw_seed(budget.rng), report, tol=options.tol, max_sweeps=options.max_sweeps
     )
     with budget.at_most(BUDGET_SHARE * budget.remaining):
-        ladder.climb(options.max_table)
+        climb(ladder, options.max_table)
     return ladder.estimate
 
 

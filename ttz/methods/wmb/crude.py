@@ -21,19 +21,19 @@ def crude_upper(graph: FactorGraph) -> tuple[float, np.ndarray]:
         peaks = finite_peak(tops)
         np.add.at(logs, state_rows(offsets, group.scopes[:, 0], states).ravel(), (tops - peaks).ravel())
         inputs += np.bincount(group.scopes[:, 0], minlength=graph.n_variables)
-        bound = up(bound + _sum_towards(tops.max(axis=0), 1))
+        bound = up(bound + sum_towards(tops.max(axis=0), 1))
     for variables, rows in rows_by_size(graph.cardinalities):
         if len(rows) > 1:
-            bound = up(bound + _sum_towards(power_sum(logs[rows], 1.0, int(inputs[variables].max()), 1), 1))
+            bound = up(bound + sum_towards(power_sum(logs[rows], 1.0, int(inputs[variables].max()), 1), 1))
     return bound, best_states(graph.cardinalities, logs)
 
 
 def state_lower(graph: FactorGraph, state: np.ndarray) -> float:
     """A lower bound from the weight of one state."""
-    return _sum_towards(np.concatenate([np.zeros(0), *entries_at(graph, state)]), -1)
+    return sum_towards(np.concatenate([np.zeros(0), *entries_at(graph, state)]), -1)
 
 
-def _sum_towards(terms: np.ndarray, side: int) -> float:
+def sum_towards(terms: np.ndarray, side: int) -> float:
     """A bound on the sum from above (``side`` 1) or below (-1), whatever the order of summation."""
     total = float(terms.sum())
     if total == -math.inf:

@@ -24,6 +24,7 @@ _LEAST_GAIN = 0.01
 _SEARCH_WORK = 1.0
 _CHEAP_WORK = 0.03
 """Passes below this work are cheap: every order is tried, and lower bounds start from several states."""
+_DEAR_WORK = 0.1
 _MAX_DRAWS = 5
 
 
@@ -32,10 +33,16 @@ def draw_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**63))
 
 
+def table_sizes(max_table: float) -> list[int]:
+    """The sizes that are tried on the way to ``max_table``."""
+    return [size for size in RUNGS[:-1] if size < max_table] + [int(min(max_table, RUNGS[-1]))]
+
+
 class Ladder:
     """The best mini-bucket bounds so far on one graph. ``report`` gets each improvement, as for the whole model.
 
     The budget only stops the schedule and does not steer it, so more budget does not give a wider interval.
+    ``search`` allows trying several orders, on graphs that are small enough.
     """
 
     def __init__(
@@ -47,13 +54,14 @@ class Ladder:
         *,
         tol: float,
         max_sweeps: int = MAX_SWEEPS,
+        search: bool = True,
     ) -> None:
         self.graph, self.budget, self.report = graph, budget, report
         self.tol, self.max_sweeps = tol, max_sweeps
         self.lower, self._rule = -math.inf, "none"
         self.upper, self._hint = crude_upper(graph)
-        self._rng, self._planner = np.random.default_rng(seed), Planner(graph, budget)
-        self._size = self._upper_size = 0
+        self._rng, self._planner = np.random.default_rng(seed), Planner(graph, budget, search)
+        self.size = self._upper_size = 0
         self._exact = False
         self._behind: set[str] = set()
         self._reverse = all(group.tables.min() > -math.inf for group in graph.groups)
@@ -74,20 +82,28 @@ class Ladder:
     def climb(self, max_table: float) -> None:
         """Raise the table size to ``max_table`` entries, or until the budget or the memory ends."""
         with suppress(BudgetError):
-            for self._size in [rung for rung in RUNGS if rung < max_table] + [int(min(max_table, RUNGS[-1]))]:
-                if self._state is None and not self.finished:
-                    self._state = self._allowed(self._hint, _SEARCH_WORK * math.log2(2 * self._size))
-                if not self.finished:
-                    self._rung()
-        if self._state is None and not self.finished:
-            self._state = self._allowed(self._hint, math.inf)
+            if (plan := self._planner.quick_exact(max_table)) is not None:
+                self.size = max((math.prod(b.shape) for r in plan.rounds for b in r.batches), default=1)
+                self._eliminate(plan)
+        with suppress(BudgetError):
+            for size in table_sizes(max_table):
+                self.rung(size)
+        self.find_state(math.inf)
 
-    def _rung(self) -> None:
+    def find_state(self, work: float) -> None:
+        """Search for an allowed state, unless one is known, for at most ``work`` seconds."""
+        if self._state is None and not self.finished:
+            self._state = self._allowed(self._hint, work)
+
+    def rung(self, size: int) -> None:
+        """Every bound at one table size. Raises :class:`BudgetError` where the budget or the memory ends."""
+        self.size = size
+        self.find_state(_SEARCH_WORK * math.log2(2 * size))
+        if self.finished:
+            return
         plan = self._best_plan()
         if not plan.n_splits:
-            for side in (1, -1):
-                self._offer(Holder(self.graph, plan, side, self.budget).forward(1.0), side, "elimination")
-            self._exact = True
+            self._eliminate(plan)
             return
         hints, marginals = self._bound_above(plan)
         reached = -math.inf
@@ -95,15 +111,30 @@ class Ladder:
             reached = self._tune(Holder(self.graph, plan, -1, self.budget), "negative weights")
         if not self.finished:
             if self._planner.small and marginals is not None:
-                plan = self._planner.conditioning(self._size, marginals)
+                plan = self._planner.conditioning(self.size, marginals)
             for hint in [self._state] * (self._rule == "conditioning") + hints:
                 self._condition(plan, hint)
         self._reverse = self._reverse and self.lower - reached < (self.upper - self.lower) / 4
 
+    def offer(self, value: float, side: int, rule: str = "") -> None:
+        """Take a bound on ln Z of the graph's tables, from above (``side`` 1) or below (-1), if it is tighter."""
+        if side > 0 and value < self.upper:
+            self.upper, self._upper_size = value, self.size
+        elif side < 0 and value > self.lower:
+            self.lower, self._rule = value, rule
+        else:
+            return
+        self.report(self.estimate)
+
+    def _eliminate(self, plan: Plan) -> None:
+        for side in (1, -1):
+            self.offer(Holder(self.graph, plan, side, self.budget).forward(1.0), side, "elimination")
+        self._exact = True
+
     def _best_plan(self) -> Plan:
         """The plan with the best first pass. Once passes are dear, a family that falls far behind sits out."""
         plans = {}
-        for family, plan in self._planner.candidates(self._size, self._rng):
+        for family, plan in self._planner.candidates(self.size, self._rng):
             if not plan.n_splits:
                 return plan
             if family not in self._behind:
@@ -113,7 +144,7 @@ class Ladder:
         scores = {}
         for family, plan in plans.items():
             scores[family] = Holder(self.graph, plan, 1, self.budget).forward(1.0)
-            self._offer(scores[family], 1)
+            self.offer(scores[family], 1)
         best = min(scores, key=scores.__getitem__)
         for family, plan in plans.items():
             if pass_work(plan) > 3 * _CHEAP_WORK and scores[family] - scores[best] > (scores[best] - self.lower) / 4:
@@ -123,7 +154,8 @@ class Ladder:
     def _bound_above(self, plan: Plan) -> tuple[list[np.ndarray], np.ndarray | None]:
         """Tune the upper bound; returns the states that it favours, and its marginals."""
         bound = Holder(self.graph, plan, 1, self.budget)
-        self._tune(bound)
+        hurry = self._rule == "one state" and pass_work(plan) > _DEAR_WORK  # the lower side has more to gain
+        self._tune(bound, sweeps=2 if hurry else None)
         draws = min(int(_CHEAP_WORK / pass_work(plan)), _MAX_DRAWS) if self._planner.small else 0
         return [bound.decode(), *(bound.decode(self._rng) for _ in range(draws))], bound.marginals
 
@@ -137,14 +169,14 @@ class Ladder:
             if self._tune(bound, "conditioning") > before:
                 self._state = bound.decode()
 
-    def _tune(self, bound: Elimination, rule: str = "") -> float:
+    def _tune(self, bound: Elimination, rule: str = "", sweeps: int | None = None) -> float:
         """Sweep while it pays, with a shorter step after each setback; returns the best value reached."""
         step, values = 1.0, []  # signed so that less is better
-        for sweep in range(self.max_sweeps):
+        for sweep in range(min(sweeps or self.max_sweeps, self.max_sweeps)):
             if sweep:
                 bound.backward()
             values.append(bound.side * bound.forward(step))
-            self._offer(bound.side * values[-1], bound.side, rule)
+            self.offer(bound.side * values[-1], bound.side, rule)
             if self.finished or not math.isfinite(values[-1]):
                 break
             if sweep:
@@ -159,16 +191,7 @@ class Ladder:
         with self.budget.at_most(work):
             search = search_allowed_state(self.graph, self.budget, hint)
         if search.impossible:
-            self._offer(-math.inf, 1)
+            self.offer(-math.inf, 1)
         elif search.state is not None:
-            self._offer(state_lower(self.graph, search.state), -1, "one state")
+            self.offer(state_lower(self.graph, search.state), -1, "one state")
         return search.state
-
-    def _offer(self, value: float, side: int, rule: str = "") -> None:
-        if side > 0 and value < self.upper:
-            self.upper, self._upper_size = value, self._size
-        elif side < 0 and value > self.lower:
-            self.lower, self._rule = value, rule
-        else:
-            return
-        self.report(self.estimate)

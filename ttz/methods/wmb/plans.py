@@ -19,16 +19,17 @@ from ttz.graph.states import state_offsets
 _SMALL_PAIRS = 20_000
 """Orders and cutsets are searched on graphs with at most this many pairs of variables within tables."""
 _MAX_TRIES = 8
+_QUICK_BITS = 25
 _LEAST_LOSS = 0.02
 
 
 class Planner:
-    """Plans of three families: ``adaptive``, and on ``small`` graphs ``min_fill`` and ``sweep`` too."""
+    """Plans of three families: ``adaptive``, and with ``search`` on ``small`` graphs ``min_fill`` and ``sweep`` too."""
 
-    def __init__(self, graph: FactorGraph, budget: Budget) -> None:
+    def __init__(self, graph: FactorGraph, budget: Budget, search: bool) -> None:
         self.graph, self.budget = graph, budget
         pairs = sum(len(group.scopes) * math.comb(group.scopes.shape[1], 2) for group in graph.groups)
-        self.small = max(pairs, graph.n_variables) <= _SMALL_PAIRS
+        self.small = search and max(pairs, graph.n_variables) <= _SMALL_PAIRS
 
     def candidates(self, size: int, rng: np.random.Generator) -> Iterator[tuple[str, Plan]]:
         """Each family's plan with the fewest splits. The dearer a plan is to run, the more are tried."""
@@ -40,6 +41,16 @@ class Planner:
                     if best.n_splits:
                         best = min(best, self._plan(family, size, rng), key=lambda plan: plan.n_splits)
             yield family, best
+
+    def quick_exact(self, max_table: float) -> Plan | None:
+        """A plan without splits, if one fits ``max_table`` and takes less time than bounds from smaller tables."""
+        if not self.small or not self.graph.groups:
+            return None
+        ranks, tables = self._narrow_order
+        bits = tables @ np.log2(self.graph.cardinalities)
+        if bits.max() > math.log2(max_table) + 1e-9 or np.logaddexp2.reduce(bits) > _QUICK_BITS:
+            return None
+        return plan_minibuckets(self.graph, math.inf, ranks, self.budget)
 
     def conditioning(self, size: int, marginals: np.ndarray) -> Plan:
         """A plan that splits only a few variables, chosen where ``marginals`` are nearly certain."""
