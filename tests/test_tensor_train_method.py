@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -178,3 +179,55 @@ def test_theorem_eps_gives_the_wanted_error():
 def test_theorem_eps_says_when_float64_is_too_coarse():
     with pytest.warns(UserWarning, match="float64 cannot reach"):
         assert -200 < ttz.theorem_log_eps(models.grid(10, h="uniform"), 1e-6) < -40
+
+
+@pytest.mark.parametrize("low", [-np.inf, -1e30, -1000.0, -100.0])
+@pytest.mark.parametrize("where", ["pairs", "fields"])
+def test_nearly_forbidden_states_do_not_mislead_the_gauge(low, where):
+    rng = np.random.default_rng(0)
+    penalty = np.array([[0, low], [0, 0]]) if where == "pairs" else 0.0
+    factors = [(edge, rng.uniform(-1, 1, (2, 2)) + penalty) for edge in models.lattice_edges((8, 8))]
+    for v in (9, 27, 44) if where == "fields" else ():
+        factors += [((v, v + 1, v + 8), rng.uniform(-1, 1, (2, 2, 2))), ((v,), [0, low])]
+    model = ttz.MRF([2] * 64, factors, log=True)
+    result = tt(model)
+    assert result.converged and result.lower <= true_log_z(model) <= result.upper
+
+
+def test_repeated_scopes_that_exclude_each_other():
+    model = ttz.MRF([2, 2], [((0, 1), np.eye(2)), ((1, 0), 1 - np.eye(2))])
+    result = tt(model)
+    assert result.lower == result.log_z == -math.inf and result.upper < -100
+    assert functools.reduce(operator.matmul, ttz.transfer_matrices(model)).item() == 0
+
+
+def test_many_states_take_memory_in_proportion():
+    model = ttz.MRF([30_000, 2, 2], [((0, 1), np.ones((30_000, 2))), ((0, 1, 2), np.ones((30_000, 2, 2)))])
+    tracemalloc.start()
+    result, drawn = tt(model), ttz.sample(model, 500, memory_limit=5e7)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.lower <= math.log(120_000) <= result.upper and drawn.states[:, 0].max() > 20_000
+    assert peak < 5e7
+
+
+def test_dense_graph_gets_an_estimate_from_a_small_budget():
+    model = models.sherrington_kirkpatrick(60, coupling=0.3)
+    assert tt(model, effort=0.02).log_z == pytest.approx(ttz.partition_function(model, "tap").log_z, abs=1.0)
+
+
+def test_eps_above_one_rounds_to_rank_one():
+    model = models.grid(8, J="uniform")
+    result = tt(model, eps=math.inf, certify=False)
+    assert result.details["rank"] == 1 and result.log_z == pytest.approx(true_log_z(model), abs=2)
+
+
+def test_transfer_matrices_carry_any_scale():
+    first, second = ttz.transfer_matrices(ttz.MRF([2, 2], [((0, 1), np.full((2, 2), -1e30))], log=True))
+    assert (first @ second).log_item() == pytest.approx(-1e30)
+
+
+@pytest.mark.parametrize(("arguments", "message"), [((0.0,), "above 0"), ((1e-6, math.nan), "must be finite")])
+def test_theorem_eps_checks_its_input(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        ttz.theorem_log_eps(models.grid(2), *arguments)

@@ -14,10 +14,12 @@ from ttz.result import Estimate
 from ttz.transfer.layout import TooLargeError
 from ttz.transfer.marginals import sweep_marginals
 from ttz.transfer.plan import make_plan
+from ttz.transfer.record import simple_bounds
 from ttz.transfer.sampler import sweep_samples
-from ttz.transfer.search import FINEST, Search, TTOptions, simple_bounds
+from ttz.transfer.search import FINEST, Search, TTOptions
 from ttz.transfer.sweep import Course, NormSweep, OutOfWorkError
 
+_UNCERTIFIED_DOUBT = 1e-3
 _REMEDY = "Raise effort, time_limit or memory_limit"
 
 
@@ -81,7 +83,7 @@ def _prepare(graph: FactorGraph, options: TTOptions, budget: Budget) -> tuple[Es
     eps = options.eps
     if eps is None:
         # An error that hardly moves Z can still move a marginal, so these sweeps are finer than a bare estimate's.
-        mismatch = min(search.chosen.log_mismatch, 40) if search.passes else 0.0
+        mismatch = min(search.record.chosen.log_mismatch, 40) if search.passes else 0.0
         eps = max(min(options.tol, 1e-3) * 1e-4 * math.exp(-mismatch), FINEST)
     rank = min(search.course.max_rank, search.plan.rank_for_memory(budget.memory / 2, keep=True))
     return estimate, replace(search.course, max_rank=rank), eps
@@ -110,7 +112,8 @@ def sample(
     try:
         with blas_threads(1):
             estimate, course, eps = _prepare(pruned.graph, options, budget)
-            states, log_weights = sweep_samples(course, eps, count, budget)
+            doubt = min(estimate.width, 1.0) / 4 if options.certify or options.max_rank else _UNCERTIFIED_DOUBT
+            states, log_weights = sweep_samples(course, eps, doubt, count, budget)
     except (TooLargeError, OutOfWorkError) as error:
         raise BudgetError(f"no samples by tensor train: {error}. {_REMEDY}.") from None
     return estimate, states if pruned.graph is graph else pruned.original_states(states), log_weights

@@ -26,7 +26,6 @@ _MAX_STAGES = 8
 _BALANCE_RANK = 24
 _BALANCE_EPS = 1e-12
 _BALANCE_WORK = 2.5e-4
-_NEGLIGIBLE = 1e-24
 
 
 def plain_matrices(graph: FactorGraph, plan: Plan, budget: Budget, gauge: str) -> Matrices:
@@ -82,12 +81,13 @@ def _balanced_gauge(course: Course, budget: Budget, allowance: float) -> tuple[n
     plan, old = course.plan, course.matrices.gauge
     rank = min(course.max_rank, _BALANCE_RANK, plan.rank_for_memory(budget.memory / 2, keep=True))
     course = replace(course, max_rank=rank)
-    rights = Sweep(course, False, _BALANCE_EPS, allowance / 3).trains(budget)
+    backward = Sweep(course, False, _BALANCE_EPS, allowance / 3)
+    rights = backward.trains(budget)
     forward = Sweep(course, True, _BALANCE_EPS, allowance * 2 / 3, plan.layout.n_blocks - 1)
-    weights, gain, start = [np.zeros(0)], 0.0, 0
+    weights, gain, start, loss = [np.zeros(0)], 0.0, 0, max(_BALANCE_EPS, *backward.losses)
     for work, right in zip(forward, rights[1:], strict=False):
         if right.cores:
-            found, gained = _balance(forward.train, right)
+            found, gained = _balance(forward.train, right, max(loss, forward.losses[-1]) ** 2)
             gain = max(gain, gained)
             for column in found:
                 column = column if old is None else column * old[start : start + len(column)]
@@ -98,10 +98,11 @@ def _balanced_gauge(course: Course, budget: Budget, allowance: float) -> tuple[n
     return np.concatenate(weights), gain
 
 
-def _balance(left: Train, right: Train) -> tuple[list[np.ndarray], float]:
+def _balance(left: Train, right: Train, unknown: float) -> tuple[list[np.ndarray], float]:
     """Coordinate descent, one column at a time. The problem is convex in the logs of the weights.
 
     Each train is kept orthogonal around the column in hand, so that the column's core holds its squared marginals.
+    Truncation may have dropped a share ``unknown`` of those, so smaller ones are not believed.
     """
     trains = [left.closed(), right.closed()]
     weights = [np.ones(core.shape[1]) for core in trains[0]]
@@ -110,7 +111,7 @@ def _balance(left: Train, right: Train) -> tuple[list[np.ndarray], float]:
         for k in range(len(weights)):
             if turn:
                 ours, theirs = (np.einsum("asb,asb->s", cores[k], cores[k]) + 1e-300 for cores in trains)
-                ours, theirs = ours / ours.sum() + _NEGLIGIBLE, theirs / theirs.sum() + _NEGLIGIBLE
+                ours, theirs = ours / ours.sum() + unknown, theirs / theirs.sum() + unknown
                 step = (theirs / ours) ** 0.25
                 gain -= math.log(np.sqrt(ours * theirs).sum())
                 weights[k] *= step

@@ -21,7 +21,7 @@ _LN2 = math.log(2)
 class Pass:
     """What a pass found, for the whole model.
 
-    ``log_radius`` is the log of the certificate's radius over the estimate, telling even when it is above 0.
+    ``log_error`` is about the log of the certificate's bound on |Z - estimate|, telling even when it exceeds Z.
     ``log_mismatch`` is the log of ||L|| ||R|| / <L, R>, by which a rounding error can grow, as far as the pass shows.
     ``overshoot`` is by how much the padded sweep's log exceeds the estimate.
     """
@@ -30,9 +30,28 @@ class Pass:
     certificate: str | None
     sweeps: tuple[Sweep, ...]
     log_theorem_bound: float
-    log_radius: float = math.inf
+    log_error: float = math.inf
     log_mismatch: float = 0.0
     overshoot: float = 0.0
+
+    @property
+    def course(self) -> Course:
+        return self.sweeps[0].course
+
+    @property
+    def capped(self) -> bool:
+        """Whether a cap on the rank kept the estimate from its ``eps``."""
+        return any(sweep.capped for sweep in self.estimating)
+
+    @property
+    def starved(self) -> bool:
+        return any(sweep.starved for sweep in self.estimating)
+
+    @property
+    def unexplained(self) -> bool:
+        """Whether the padded sweep overshot by far more than the width of the cut accounts for: states may be lost."""
+        padding = max(*self.sweeps[-1].losses, 1e-13) * 2 ** (min(self.course.plan.cut_bits, 1000) / 2)
+        return self.overshoot > 20 and padding < 1e-2
 
     @property
     def estimating(self) -> list[Sweep]:
@@ -70,18 +89,18 @@ def padded_pass(backward: NormSweep, forward: PaddedSweep) -> Pass:
     sign, value = signed_log(backward.train.tail[0], backward.train.exponent)
     lefts = np.r_[0.0, forward.log2_sizes[:-1]]
     radius = _LN2 * float(np.logaddexp2.reduce(lefts + backward.log2_errors[::-1])) + math.log(SLACK)
-    ratios = np.subtract(backward.log2_errors, backward.log2_sizes)
-    theorem = _theorem(course, backward.log_norms, float(np.log1p(SLACK * np.exp2(ratios)).sum()))
+    theorem = _theorem(course, backward.log_norms, _growth(backward))
     lower, upper = -math.inf, radius
     if sign > 0:
         upper = float(np.logaddexp(value, radius))
         lower = value + math.log1p(-math.exp(radius - value)) if radius < value - 1e-3 else -math.inf
     padded = _LN2 * forward.log2_sizes[-1]
     estimate = _interval(course, value, lower, min(upper, padded))
+    log_error = radius + course.matrices.constant
     if sign <= 0:
-        return Pass(estimate, "padded", (backward, forward), theorem, log_mismatch=math.inf, overshoot=math.inf)
+        return Pass(estimate, "padded", (backward, forward), theorem, log_error, math.inf, math.inf)
     mismatch = _LN2 * float((lefts + backward.log2_sizes[::-1]).max()) - padded
-    return Pass(estimate, "padded", (backward, forward), theorem, radius - value, mismatch, padded - value)
+    return Pass(estimate, "padded", (backward, forward), theorem, log_error, mismatch, padded - value)
 
 
 def entrywise_pass(course: Course, eps: float, budget: Budget, allowance: float) -> Pass:
@@ -89,7 +108,8 @@ def entrywise_pass(course: Course, eps: float, budget: Budget, allowance: float)
     sweep = EntrySweep(course, False, eps, allowance).run(budget)
     value, change = signed_log(sweep.train.tail[0], sweep.train.exponent)[1], sweep.log_change
     estimate = _interval(course, value, value - change, value + change)
-    return Pass(estimate, "entrywise", (sweep,), _theorem(course, sweep.log_norms, change), math.log(change))
+    theorem = _theorem(course, sweep.log_norms, change)
+    return Pass(estimate, "entrywise", (sweep,), theorem, estimate.log_z + math.log(change))
 
 
 def _interval(course: Course, value: float, lower: float, upper: float) -> Estimate:
@@ -99,8 +119,23 @@ def _interval(course: Course, value: float, lower: float, upper: float) -> Estim
     return Estimate(value, lower, upper).shifted(course.matrices.constant, course.matrices.error)
 
 
-def _theorem(course: Course, log_norms: float, growth: float) -> float:
+def _growth(sweep: NormSweep) -> float:
+    """The log of the product of (1 + eps), with each eps the residual over the norm of the product that was rounded.
+
+    That norm is known from above only. The theorem needs no more than that eps is at least the residual over the
+    theorem's own bound on the norm, so that is made sure of.
+    """
+    growth = bound = 0.0
+    for log_norm, error, size in zip(sweep.log_norms, sweep.log2_errors, sweep.log2_sizes, strict=True):
+        bound += log_norm
+        step = float(np.logaddexp(0.0, _LN2 * error - min(_LN2 * size, bound) + math.log(SLACK)))
+        growth, bound = growth + step, bound + step
+    return growth
+
+
+def _theorem(course: Course, each_log_norm: list[float], growth: float) -> float:
     """ln of (product of the norms) (product of (1 + eps) - 1), counting the entries' own error as one more eps."""
+    log_norms = math.fsum(each_log_norm)
     growth += course.matrices.error + 2 * FUNCTION_ERROR * (1 + abs(log_norms) + abs(course.matrices.constant))
     return course.matrices.constant + log_norms + growth + math.log(-math.expm1(-growth))
 

@@ -24,7 +24,9 @@ _PER_OPERATOR_SQUARE = 1e-10
 _PER_CUBE = 1.1e-10
 _PER_LINK = 2e-6
 _PER_LOOSE_VARIABLE = 6e-5
+_PER_TABLE_ENTRY = 5e-8
 _BYTES_PER_LINK = 400
+_BYTES_PER_TABLE_ENTRY = 80
 
 
 class Plan:
@@ -87,9 +89,13 @@ def make_plan(
     links = graph.n_variables + sum(len(group.scopes) * math.comb(group.scopes.shape[1], 2) for group in graph.groups)
     afford(budget, _PER_LINK * links, _BYTES_PER_LINK * links)
     arrangement = arrange(graph, budget, keep_order)
-    dense = arrangement.cut_bits <= math.log2(column_states) + 1e-9
+    # A single column loses nothing and has a perfect gauge, which is worth somewhat larger cores where those count.
+    dense = arrangement.cut_bits <= math.log2(column_states) + 2 * (column_states > COLUMN_STATES) + 1e-9
     if arrangement.layers is None and not dense:
         afford(budget, _PER_LOOSE_VARIABLE * graph.n_variables * (1 + arrangement.cut_bits / 1000), 0.0)
-    layout = build_layout(build_network(graph, arrangement, dense, one_by_one), column_states, budget)
+    network = build_network(graph, arrangement, dense, one_by_one)
+    entries = sum(float(network.sizes[stack.labels[0]].prod()) * len(stack.labels) for stack in network.stacks)
+    afford(budget, _PER_TABLE_ENTRY * entries, _BYTES_PER_TABLE_ENTRY * entries)
+    layout = build_layout(network, column_states, budget)
     graph.plans[key] = Plan(layout)
     return graph.plans[key]

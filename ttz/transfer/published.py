@@ -15,7 +15,8 @@ from ttz.transfer.gauge import plain_matrices
 from ttz.transfer.layout import TooLargeError, afford
 from ttz.transfer.matrices import Matrices
 from ttz.transfer.plan import make_plan
-from ttz.transfer.search import Search, TTOptions, simple_bounds
+from ttz.transfer.record import simple_bounds
+from ttz.transfer.search import Search, TTOptions
 from ttz.tt import TTMatrix
 
 
@@ -50,9 +51,9 @@ def transfer_matrices(model: MRF | SpinModel) -> list[TTMatrix]:
         for column in range(width):
             cores.append(own[column] if column in own else np.eye(rank)[:, None, None, :])
             rank = cores[-1].shape[3]
-        whole = math.floor(scale / math.log(2)) if math.isfinite(scale) else 0
-        cores[0] = cores[0] * math.exp(scale - whole * math.log(2))
-        found.append(TTMatrix(cores, block.exponent + whole))
+        whole, rest = divmod(scale, math.log(2)) if scale > -math.inf else (0, scale)
+        cores[0] = cores[0] * math.exp(rest)
+        found.append(TTMatrix(cores, block.exponent + int(whole)))
         scale = 0.0
     return found
 
@@ -74,6 +75,8 @@ def theorem_log_eps(model: MRF | SpinModel, error: float, log_z: float | None = 
     -14.2
     """
     check_number("error", error)
+    if math.isinf(error) or not math.isfinite(log_z or 0.0):
+        raise ValueError(f"error and log_z must be finite, not {error!r} and {log_z!r}")
     graph = _graph(model)
     if graph.n_variables < 2 or simple_bounds(graph).upper == -math.inf:
         return math.inf  # nothing is rounded, or a matrix is zero
@@ -81,6 +84,8 @@ def theorem_log_eps(model: MRF | SpinModel, error: float, log_z: float | None = 
     if log_z is None:
         with blas_threads(1):
             log_z = Search(graph, TTOptions(tol=1e-3), Budget()).run().lower
+        if log_z == -math.inf:
+            raise ValueError("no lower bound on Z was proved, and Z may be 0. Pass log_z.")
     log_norms = matrices.constant + sum(block.log_norm for block in matrices.blocks(forward=True))
     wanted, roundings = math.log(error) + log_z - log_norms, graph.n_variables - 1
     log_eps = wanted - math.log(roundings)
@@ -97,6 +102,8 @@ def theorem_log_eps(model: MRF | SpinModel, error: float, log_z: float | None = 
 
 
 def _graph(model: MRF | SpinModel) -> FactorGraph:
+    if not isinstance(model, MRF | SpinModel):
+        raise TypeError(f"the model must be a ttz.MRF or a finite ttz.SpinModel, not {type(model).__name__}")
     return FactorGraph.from_model(model.to_mrf() if isinstance(model, SpinModel) else model)
 
 

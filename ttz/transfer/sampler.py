@@ -14,17 +14,22 @@ from ttz.transfer.train import Train
 _BATCH_BYTES = 1e8
 
 
-def sweep_samples(course: Course, eps: float, count: int, budget: Budget) -> tuple[np.ndarray, np.ndarray]:
+def sweep_samples(
+    course: Course, eps: float, doubt: float, count: int, budget: Budget
+) -> tuple[np.ndarray, np.ndarray]:
     """``count`` states, and the logs of weights whose mean estimates Z.
 
     Truncation may give an allowed choice no weight, so each choice is made uniformly, among those that its core
-    allows, with a small probability that grows with the truncation error.
+    allows, with a small probability. That grows with the truncation error, and with ``doubt``: the share of Z that is
+    not proved to be in the trains.
     """
     matrices, layout = course.matrices, course.plan.layout
     sweep = Sweep(course, False, eps, budget.remaining)
     rights = sweep.trains(budget)
-    stray = min(3 * math.hypot(*sweep.losses) + 1e-13, 0.5) * min(4 / len(layout.shapes), 1.0)
+    stray = min(min(12 * math.hypot(*sweep.losses) + doubt + 1e-13, 2.0) / len(layout.shapes), 0.5)
     widest = sweep.rank * (4 * layout.shapes[:, 2:].prod(axis=1).max() + 4 * np.diff(layout.starts).max())
+    summed = max(kind.wiring.count(labels) for kind in layout.kinds for labels in [[], *kind.wiring.summed])
+    widest += 6 * max(summed, layout.shapes[:, [0, 2, 3]].prod(axis=1).max())
     batch = max(int(min(_BATCH_BYTES, budget.memory / 4) / (8 * (widest + 200))), 1)
     states = np.empty((count, len(layout.network.order)), dtype=np.int64)
     log_weights = np.empty(count)

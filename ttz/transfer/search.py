@@ -5,17 +5,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ttz.budget import Budget
-from ttz.floats import FUNCTION_ERROR, UNIT
-from ttz.graph.factor_graph import FactorGraph, largest_magnitudes
+from ttz.graph.factor_graph import FactorGraph
 from ttz.options import IntervalOptions, OptionError, check_count, check_flag, check_number
 from ttz.result import Estimate
 from ttz.transfer.entrywise import NoEnclosureError
 from ttz.transfer.gauge import annealed, annealing_stages, balance_work, plain_matrices, rebalanced
 from ttz.transfer.passes import Pass, entrywise_pass, estimate_pass, padded_pass
 from ttz.transfer.plan import COLUMN_STATES, MAX_RANK, Plan, make_plan
+from ttz.transfer.record import Record
 from ttz.transfer.sweep import Course, EntrySweep, NormSweep, OutOfWorkError, PaddedSweep
 
 FINEST = 1e-14
@@ -63,20 +61,6 @@ class TTOptions(IntervalOptions):
                 raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}, not {getattr(self, name)!r}")
 
 
-def simple_bounds(graph: FactorGraph) -> Estimate:
-    """Jensen's lower bound, and the upper one from each table's largest entry."""
-    states = float(np.log(graph.cardinalities).sum())
-    lower = upper = states
-    error = (graph.n_variables * UNIT + FUNCTION_ERROR) * states
-    for group in graph.groups:
-        tables = group.tables.reshape(len(group.tables), -1)
-        lower, upper = lower + float(tables.mean(axis=1).sum()), upper + float(tables.max(axis=1).sum())
-        terms = tables.shape[1] + graph.n_factors + len(graph.groups) + 2
-        error += 2 * terms * UNIT * (float(largest_magnitudes(tables).sum()) + states)
-    details = {"log_theorem_bound": math.inf if min(upper, graph.constant) > -math.inf else -math.inf}
-    return graph.lift(Estimate(lower if lower > -math.inf else upper, lower, upper, None, details).shifted(0.0, error))
-
-
 class Search:
     """Holds the matrices in their best gauge so far, and ``best``: all bounds proved, with the latest estimate.
 
@@ -87,8 +71,8 @@ class Search:
         self, graph: FactorGraph, options: TTOptions, budget: Budget, report: Callable[[Estimate], None] | None = None
     ) -> None:
         self.graph, self.options, self.budget, self._report = graph, options, budget, report
-        self.best = simple_bounds(graph)
-        self.passes: list[Pass] = []
+        self.record = Record(graph, options.tol)
+        self.passes = self.record.passes
         self._learns = options.gauge in ("auto", "balanced")
         self._stages = annealing_stages(graph) if self._learns else 0
         self.plan = self._plan()
@@ -112,6 +96,10 @@ class Search:
         return make_plan(self.graph, self.budget, keep_order=given, one_by_one=one_by_one, column_states=states)
 
     @property
+    def best(self) -> Estimate:
+        return self.record.best
+
+    @property
     def converged(self) -> bool:
         return bool(self.passes) and self.best.width <= self.options.tol
 
@@ -120,14 +108,33 @@ class Search:
         if options.certify:
             routes = {"padded": self._padded, "entrywise": self._entrywise}
             names = list(routes)[:: 1 if self.plan.cut_bits <= _PADDED_BITS else -1]
-            for name in names if options.certificate == "auto" else [options.certificate]:
+            steps = [routes[name] for name in (names if options.certificate == "auto" else [options.certificate])]
+            for step in [*steps, self._padded_without_gauge]:
                 with suppress(OutOfWorkError, NoEnclosureError):
                     if not self.converged:
-                        routes[name]()
+                        step()
         with suppress(OutOfWorkError):
             if not self.converged:
                 self._estimate()
+        if not self.passes:
+            try:
+                self._add(estimate_pass(replace(self.course, max_rank=1), FINEST, self.budget, self.budget.remaining))
+            except OutOfWorkError as error:
+                return replace(self.best, details=self.best.details | {"stopped": str(error)})
         return self.best
+
+    def _padded_without_gauge(self) -> None:
+        """Splitting and annealing can mislead where tables are lopsided or nearly zero. If they have, start plain."""
+        tried = [found for found in self.passes if found.certificate == "padded"]
+        if self.options.gauge != "auto" or not tried or self.plan.cut_bits > _PADDED_BITS or tried[-1].capped:
+            return
+        if min(found.estimate.width for found in self.passes) > 1e-3:
+            matrices = plain_matrices(self.graph, self.plan, self.budget, "none")
+            self.course, self.gauge, self._stages = replace(self.course, matrices=matrices), "none", 0
+            try:
+                self._padded()
+            finally:
+                self.course = self.record.chosen.course
 
     def _balance(self) -> float:
         """Learn the gauge, once; by how much that lowered the log of the mismatch, or 0 if it was not done."""
@@ -156,7 +163,7 @@ class Search:
         eps = _clip(tol / (50 * len(self.plan.layout.shapes)), 1e-7) if fixed is None else fixed
         while True:
             found = self._add(entrywise_pass(self.course, eps, self.budget, _SHARE * self.budget.remaining))
-            if self.converged or fixed is not None or eps <= FINEST or found.sweeps[0].capped:
+            if self.converged or fixed is not None or eps <= FINEST or found.capped:
                 return
             eps = _clip(eps * tol / found.estimate.width / 3)
 
@@ -178,7 +185,7 @@ class Search:
             if self.converged:
                 return
             # How far the radius is from the wanted one, in logs, less what each remedy is expected to take off.
-            excess = found.log_radius - math.log(max(tol, 1e-300) / 5)
+            excess = found.log_error - found.estimate.log_z - math.log(max(tol, 1e-300) / 5)
             if found.log_mismatch > 2 or found.overshoot > 5:
                 excess -= self._balance()
             improved = self.course is not course
@@ -199,61 +206,24 @@ class Search:
         if not options.certify:
             eps = _clip(30 * options.tol / blocks, 1e-4) if options.eps is None else options.eps
             found = self._add(estimate_pass(self.course, eps, budget, 0.85 * budget.remaining, not as_published))
-            if options.eps is None and found.log_mismatch > 5 and not any(sweep.starved for sweep in found.sweeps):
+            if options.eps is None and found.log_mismatch > 5 and not found.starved:
                 finer = _clip(eps * math.exp(min(5 + self._balance() - found.log_mismatch, 0)))
                 self._add(estimate_pass(self.course, finer, budget, 0.85 * budget.remaining, not as_published))
             return
-        if self.passes and (options.eps is not None or not any(s.capped for s in self.passes[-1].estimating)):
+        if self.passes and (options.eps is not None or not self.passes[-1].capped):
             return
         eps = _clip(options.tol / (1e3 * blocks), 1e-9) if options.eps is None else options.eps
-        for share in (0.15, 0.9):
-            allowance = share * budget.remaining
-            if self.plan.work(2) < allowance + 0.1 or share > 0.5:
-                found = self._add(estimate_pass(self.course, eps, budget, allowance, not as_published))
-                if not any(sweep.starved for sweep in found.sweeps) or self._error_estimate() < options.tol / 100:
+        for share in (0.1, 0.85):
+            with suppress(OutOfWorkError):
+                found = self._add(estimate_pass(self.course, eps, budget, share * budget.remaining, not as_published))
+                if not found.starved or self.record.error_estimate() < options.tol / 100:
                     return
 
     def _add(self, found: Pass) -> Pass:
-        self.passes.append(found)
-        lower, upper = max(self.best.lower, found.estimate.lower), min(self.best.upper, found.estimate.upper)
-        chosen = self.chosen
-        proof = min(self.passes, key=lambda other: other.estimate.width)
-        details = {
-            "log_theorem_bound": chosen.log_theorem_bound,
-            "eps": chosen.sweeps[0].eps,
-            "eps_reached": float(chosen.losses.max()),
-            "rank": max(sweep.rank for sweep in chosen.estimating),
-            "certificate": proof.certificate if proof.estimate.width < math.inf else None,
-            "gauge": self.gauge,
-            "cut_bits": self.plan.cut_bits,
-            "passes": len(self.passes),
-        }
-        if not upper - lower <= self.options.tol:
-            details["error_estimate"] = min(self._error_estimate(), upper - lower)
-        self.best = Estimate(min(max(chosen.estimate.log_z, lower), upper), lower, upper, None, details)
+        self.record.add(found, self.gauge)
         if self._report is not None:
             self._report(self.best)
         return found
-
-    @property
-    def chosen(self) -> Pass:
-        """The pass whose estimate is trusted: of those in the latest gauge, the one that lost least."""
-        return min(self._comparable(), key=lambda found: found.likely_error)
-
-    def _comparable(self) -> list[Pass]:
-        latest = self.passes[-1].sweeps[0].course.matrices
-        return [found for found in self.passes if found.sweeps[0].course.matrices is latest]
-
-    def _error_estimate(self) -> float:
-        """No guarantee: the likely error, scaled by how far a coarser pass was off beside its own."""
-        chosen = self.chosen
-        value, likely = chosen.estimate.log_z, chosen.likely_error
-        others = [found for found in self._comparable() if found.likely_error > 2 * likely]
-        if others and math.isfinite(value):
-            other = min(others, key=lambda found: found.likely_error)
-            likely = math.sqrt(likely * likely * (abs(other.estimate.log_z - value) / other.likely_error + 0.01))
-        noise = UNIT * (math.exp(min(chosen.log_mismatch, 700)) + abs(value))
-        return likely + noise
 
 
 def _clip(eps: float, most: float = 1.0, least: float = FINEST) -> float:

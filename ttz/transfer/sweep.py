@@ -65,8 +65,8 @@ class Sweep:
         self.count = course.plan.layout.n_blocks if count is None else count
         self.train = Train.one()
         self.losses: list[float] = []
-        self.log_norms = 0.0
-        """The sum of the logs of the blocks' norms."""
+        self.log_norms: list[float] = []
+        """Bounds on the logs of the blocks' norms."""
         self.rank, self.cap = 1, course.max_rank
         self.starved = False
         """Whether the allowance, and not ``eps`` or ``max_rank``, decided some rank."""
@@ -97,8 +97,10 @@ class Sweep:
         for b, (block, following) in enumerate(pairwise(blocks)):
             assert block is not None
             used = time.perf_counter() - start if self.course.timed else counted
-            left = (self.allowance - used) * (counted + 0.02) / (used + 0.02) + _GRACE
-            if used > 1.05 * self.allowance + _GRACE or (b > 8 and ahead[b][0] > 2 * left):
+            # Aim to end a little early, so that a slow stretch costs some rank and not the whole sweep.
+            left = max(0.85 * self.allowance - used, (self.allowance - used) / 2)
+            left = left * (counted + 0.02) / (used + 0.02) + _GRACE
+            if used > 1.1 * self.allowance + 2 * _GRACE or (b > 8 and ahead[b][0] > 3 * left + _GRACE):
                 raise OutOfWorkError
             # Prices assume that all bonds reach the cap. Few do on an irregular graph, and only in some blocks.
             left *= (if_level + 0.02) / (counted + 0.02)
@@ -118,7 +120,7 @@ class Sweep:
         product = self._multiply(self.train.sites(block, self.forward), exponent, following)
         self.train = Train(product.cores, product.tail, exponent + product.exponent, not self.train.mirrored)
         self.losses.append(product.loss)
-        self.log_norms += block.log_norm
+        self.log_norms.append(block.log_norm)
         self.rank = max(self.rank, self.train.rank)
         if self.train.rank >= self.cap and product.loss > self.eps:
             self.capped = True

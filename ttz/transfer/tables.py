@@ -17,7 +17,9 @@ _UNDERFLOW = 800.0
 
 _MAX_SPLIT_RANGE = 300.0
 _MAX_SPLIT_ERROR = 1e-12
-_DEAD_STATE = 40.0
+_MAX_SPLIT_STATES = 64
+_MAX_LEVELLING = 5.0
+"""Belief propagation is overconfident in cold or constrained models, so its gauge is trusted to this many nats."""
 
 
 class Logs(NamedTuple):
@@ -67,9 +69,10 @@ def fill_tables(graph: FactorGraph, network: Network, even: bool, messages: Mess
     splits, errors = {}, [graph.error]
     for shape, pairs in network.pairs.items():
         whole = _pair_logs(graph, pairs, shape)
-        crossing = Logs(*(part[..., pairs.split] for part in whole))
         logs["pair", *shape] = Logs(*(part[..., ~pairs.split] for part in whole))
-        opening, closing, splits[shape], deviation = _split(crossing, even)
+        if not pairs.split.any():
+            continue
+        opening, closing, splits[shape], deviation = _split(Logs(*(part[..., pairs.split] for part in whole)), even)
         errors.append(deviation)
         if messages is not None:
             first, second = (message[:, pairs.split] for message in _pair_messages(messages, pairs, shape))
@@ -165,6 +168,7 @@ def _split(logs: Logs, even: bool) -> tuple[Logs, Logs, Split, float]:
     opening, closing, errors = _log_identity(d, count), logs.values.copy(), logs.errors.copy()
     split = Split(np.zeros(count), np.ones(closing.shape), np.ones(closing.shape))
     peaks = closing.max(axis=(0, 1), initial=-np.inf)
+    even = even and d <= _MAX_SPLIT_STATES
     chosen = np.flatnonzero(even & (closing.min(axis=(0, 1), initial=np.inf) > peaks - _MAX_SPLIT_RANGE))
     table, table_errors = Logs(closing[..., chosen], errors[..., chosen]).plus(-peaks[chosen])
     row_means = table.mean(axis=1, keepdims=True)
@@ -176,6 +180,9 @@ def _split(logs: Logs, even: bool) -> tuple[Logs, Logs, Split, float]:
     rest = (whole - blur * means) / (1 - blur)
     first = np.log((1 - blur) * np.eye(d)[:, :, None] + blur / d) + row_means
     second = np.log(rest) + column_peaks
+    # A lopsided table would pull the two sides of the cut opposite ways.
+    level = (second.max(axis=1) - first.max(axis=0)) / 2
+    first, second = first + level, second - level[:, None]
     ratio = np.einsum("xyk,yzk->xzk", np.exp(first), np.exp(second)) / np.exp(table)
     deviation = (np.abs(ratio - 1) + table_errors).max(axis=(0, 1), initial=0.0)
     good = deviation < _MAX_SPLIT_ERROR
@@ -189,10 +196,9 @@ def _split(logs: Logs, even: bool) -> tuple[Logs, Logs, Split, float]:
 
 
 def _levelling(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The log weight on a mode that makes the messages from its two sides equal."""
-    left, right = (side - finite_peak(side) for side in (left, right))
-    floor = np.minimum(*(side.min(axis=0, where=side > -np.inf, initial=0.0) for side in (left, right))) - _DEAD_STATE
-    return (np.maximum(right, floor) - np.maximum(left, floor)) / 2
+    """The log weight on a mode that makes the messages from its two sides equal, within ``_MAX_LEVELLING``."""
+    left, right = (np.maximum(side - finite_peak(side), -2 * _MAX_LEVELLING) for side in (left, right))
+    return (right - left) / 2
 
 
 def _wide_logs(
@@ -208,5 +214,6 @@ def _wide_logs(
         if messages is not None:
             weights = early * _levelling(messages.to_factor[g][axis].T, messages.to_variable[g][axis].T)
             factor = factor.plus(-weights.reshape(d, *[1] * (len(shape) - axis - 1), count))
-        logs["copy", g, axis, d] = Logs.exact(_log_identity(d, int(early.sum())) + weights[:, early])
+        if early.any():
+            logs["copy", g, axis, d] = Logs.exact(_log_identity(d, int(early.sum())) + weights[:, early])
     return logs | {("factor", g): factor}

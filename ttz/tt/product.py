@@ -113,7 +113,7 @@ class Metric:
     def _next_gram(self, site: Site, gram: np.ndarray) -> np.ndarray:
         gram = np.ascontiguousarray(site.gram(gram))
         diagonal = gram.ravel()[:: len(gram) + 1]
-        diagonal += 1e-14 * diagonal + 1e-150  # keeps it positive definite; no bound rests on this
+        diagonal += 1e-14 * diagonal + 1e-300  # keeps it positive definite; no bound rests on this
         return gram
 
     def weigh(self, k: int, block: np.ndarray) -> np.ndarray:
@@ -153,7 +153,7 @@ def multiply(
     """
     metric.prepare(sites)
     record = record or metric.record
-    eps /= math.sqrt(max(sum(site.states > 1 for site in sites) - 1, 1))
+    eps = min(eps, 1.0) / math.sqrt(max(sum(site.states > 1 for site in sites) - 1, 1))
     carried, exponent, loss = tail[:, None], 0, 0.0
     cores = []
     for k in range(len(sites) - 1, -1, -1):

@@ -10,7 +10,7 @@ import numpy as np
 from ttz.floats import SLACK, UNIT
 from ttz.tt.factorise import singular_basis
 from ttz.tt.product import Site, multiply
-from ttz.tt.residual import TINY, NormBound
+from ttz.tt.residual import NormBound
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ def round_cores(cores: Sequence[np.ndarray], eps: float, max_rank: int | None = 
         log_errors.append(log_error + exponent)
         log_norms.append(log_norm + exponent)
     # Multiplying the tail into the last core rounds once more.
-    log_errors.append(math.log2(2 * len(tail) * UNIT * np.abs(tail).sum() + TINY) + exponent)
+    size = math.sqrt(cores[-1].size) if cores else 1.0
+    log_errors.append(math.log2(len(tail) * UNIT * size) + log_norms[-1])
     result, rank, kept = [], 1, iter(cores)
     for size in sizes:
         result.append(next(kept) if size > 1 else np.eye(rank)[:, None, :])
