@@ -44,7 +44,9 @@ def arrange(graph: FactorGraph, budget: Budget, keep_order: bool = False) -> Arr
         order, across, rows = lattice
         drawing, layers, private = rows + 1j * across, rows[order], 4
     else:
-        order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+        sizes = np.bincount(labels)
+        # Small components are not searched. A variable that comes last in one is in no cut.
+        order = np.lexsort((bits * (sizes[labels] <= _SMALL_COMPONENT), labels))
         starts = np.cumsum(sizes) - sizes
         drawing = (np.argsort(order) - starts[labels]) * (1 + 1j / sizes[labels])
         grouped = links[order][:, order]
