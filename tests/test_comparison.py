@@ -126,6 +126,12 @@ def test_names_stay_text_in_the_plot(awkward, tmp_path):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_plot_of_nothing_but_failures(tmp_path):
+    pytest.importorskip("matplotlib")
+    errors = Comparison([Cell("m", "bp", None, "no")]).plot(tmp_path / "plot.png").axes[0]
+    assert [line.get_marker() for line in errors.lines if len(line.get_xdata())] == ["x"]
+
+
 def test_shared_options_reach_the_methods_that_know_them():
     table = ttz.compare(MODELS["=caf\xe9"], {"short": "bp", "long": ("bp", {"max_sweeps": 3})}, max_sweeps=2)
     assert [table[0, label].result.details["sweeps"] for label in ("short", "long")] == [2, 3]

@@ -49,10 +49,12 @@ def draw(cells: Sequence[Cell]) -> Any:
         label.set(text=text, **_PLAIN)
     shown = list(models)[:: math.ceil(len(models) / _MOST_TICKS)]
     times.set_xticks([models[name] for name in shown], [*map(_label, shown)], rotation=30, ha="right", **_PLAIN)
+    for axes in (errors, times):
+        if not math.isfinite(axes.dataLim.ymax):  # a log scale cannot choose limits for an empty panel
+            axes.set_ylim(1e-3, 1)
+        axes.grid(axis="y", alpha=0.3)
     errors.set(yscale="log", ylabel="|error of ln Z|", xlim=(-0.5, len(models) - 0.5))
     times.set(yscale="log", ylabel="seconds")
-    for axes in (errors, times):
-        axes.grid(axis="y", alpha=0.3)
     return figure
 
 
