@@ -9,7 +9,7 @@ import ttz
 from benchmarks.common import header, row, timed
 from ttz.models import grid
 
-MODELS = [partial(grid, 16, J="uniform", h="uniform", rng=seed) for seed in range(200)]
+MODELS = [partial(grid, 28, J="uniform", h="uniform", rng=seed) for seed in range(200)]
 
 
 def numbers(outcomes):
@@ -37,7 +37,7 @@ def on_dask(workers, stop_after=None):
 if __name__ == "__main__":
     chosen = sys.argv[1:] or ["pool", "dask"]
     serial, seconds = timed(on_pool, 1)
-    header("200 grids of 16 x 16, `tt`", "Seconds", "Speed-up", "Target", "Same numbers")
+    header("200 grids of 28 x 28, `tt`", "Seconds", "Speed-up", "Target", "Same numbers")
     row("Process pool, one worker", seconds, 1.0, "", "")
     runs = [
         ("pool", "Process pool, two workers", partial(on_pool, 2), 1.6),

@@ -1,0 +1,64 @@
+"""The examples run in their quick mode, and what they print makes sense."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.oracles import true_log_z
+from ttz.methods import METHODS
+from ttz.models import grid
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def quick(tmp_path, monkeypatch, capsys):
+    """Run an example, and return the rows of its tables by their first cell."""
+    pytest.importorskip("matplotlib")
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+    def run(name):
+        monkeypatch.setattr(sys, "argv", [name, "--quick", "--figure", str(tmp_path / "figure.png")])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
+        rows = [line.split(" | ") for line in re.findall(r"^\| (.*) \|$", capsys.readouterr().out, re.MULTILINE)]
+        return {row[0]: row[1:] for row in rows}
+
+    return run
+
+
+def test_digits(quick):
+    pytest.importorskip("sklearn")
+    rows = quick("digits.py")
+    training = {name: float(rows[name][0]) for name in ("ttz", "mean field", "independent pixels")}
+    assert training["ttz"] > max(training["mean field"], training["independent pixels"])
+
+
+def test_segmentation(quick):
+    pytest.importorskip("skimage")
+    rows = quick("segmentation.py")
+    assert float(rows["brightness"][0]) > 0 and float(rows["smoothness"][0]) > 0
+
+
+def test_temperature(quick):
+    rows = quick("temperature.py")
+    assert all(rows[method][:2] == ["4", "4"] for method in METHODS)
+    assert float(rows["Worst error at T >= 1"][0]) < 1e-8
+
+
+@pytest.mark.parametrize("beta", [0.01, 1, 10])
+def test_the_truth_of_the_temperature_experiment(quick, beta):
+    fields = np.random.default_rng(0).uniform(-1, 1, (2, 5, 5))
+    found = runpy.run_path(str(EXAMPLES / "temperature.py"))["true_log_z"](fields, beta)
+    assert found == pytest.approx([true_log_z(grid(5, h=h.ravel(), beta=beta)) for h in fields], rel=1e-14)
+
+
+def test_coupling(quick):
+    rows = quick("coupling.py")
+    for family in ("Sherrington-Kirkpatrick", "Hopfield", "Three states", "Three-spin terms"):
+        naive, tap, adaptive = map(float, rows[f"{family}, 0.4"][:3])
+        assert max(tap, adaptive) < naive / 2
