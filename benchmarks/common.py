@@ -14,10 +14,13 @@ def timed(function, *args, **kwargs):
     return value, time.perf_counter() - start
 
 
+def peak_gigabytes():
+    """The most memory that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+
+
 def _measured(function, args, kwargs):
-    value, seconds = timed(function, *args, **kwargs)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return value, seconds, peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    return *timed(function, *args, **kwargs), peak_gigabytes()
 
 
 def isolated(function, *args, **kwargs):
