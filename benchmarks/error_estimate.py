@@ -8,11 +8,10 @@ import argparse
 import itertools
 
 import numpy as np
-from scipy.spatial import Delaunay
 
 import ttz
 from benchmarks.common import header, row
-from tests.oracles import kac_ward
+from tests.lattices import triangulation
 from ttz import models
 
 FLOOR = 1e-10
@@ -22,27 +21,18 @@ CALLS = {
 }
 
 
-def triangulation(count, rng):
-    points = rng.random((count, 2))
-    corners = Delaunay(points).simplices
-    edges = np.unique(np.sort(np.r_[corners[:, :2], corners[:, 1:], corners[:, ::2]], axis=1), axis=0)
-    couplings = rng.uniform(-1, 1, len(edges))
-    model = ttz.ising(np.zeros(count), dict(zip(map(tuple, edges.tolist()), couplings, strict=True)))
-    return model, kac_ward(points, edges, couplings)
-
-
 def cases(seed):
-    """(model, ln Z) pairs that are beyond exact contraction at the efforts above."""
+    """(model, ln Z) pairs that are mostly beyond exact contraction at the efforts above."""
     random = {"J": "uniform", "h": "uniform", "rng": seed}
     for model in [
         *(models.grid(25, beta=beta, **random) for beta in (1.0, 3.0)),
-        *(models.torus(13, beta=beta, **random) for beta in (0.7, 2.0)),
-        models.torus(13, beta=0.4 + 0.02 * seed),
+        *(models.torus(14, beta=beta, **random) for beta in (0.7, 2.0)),
+        models.torus(14, beta=0.4 + 0.02 * seed),
         *(models.cube(5, beta=beta, **random) for beta in (0.6, 1.5)),
         *(models.sherrington_kirkpatrick(32, coupling=c, h="uniform", rng=seed) for c in (0.5, 1.5)),
     ]:
         yield model, ttz.partition_function(model, "exact", effort=5).log_z
-    yield triangulation(1000, np.random.default_rng(seed))
+    yield triangulation(1000, seed)
 
 
 def main():

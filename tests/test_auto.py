@@ -9,24 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ttz
-from tests.oracles import kac_ward, true_log_z, true_marginal
+from tests.lattices import glass
+from tests.oracles import true_log_z, true_marginal
 from ttz.budget import Budget
 from ttz.graph.factor_graph import FactorGraph
 from ttz.methods import auto, tt
 from ttz.methods.auto.board import Board, Guess
 from ttz.methods.exact import ExactOptions
-from ttz.models import cube, grid, lattice_edges, sherrington_kirkpatrick
+from ttz.models import cube, grid, sherrington_kirkpatrick
 from ttz.options import Options
 from ttz.result import Estimate
 from ttz.solve import Interrupted
 from ttz.testing import ising_grids, mrfs
-
-
-def spin_glass(side, seed=0):
-    """A zero-field lattice and its ln Z."""
-    edges = lattice_edges((side, side))
-    couplings = np.random.default_rng(seed).uniform(-1, 1, len(edges))
-    return grid(side, J=couplings), kac_ward(np.argwhere(np.ones((side, side))), edges, couplings)
 
 
 def curie_weiss(n, coupling):
@@ -65,7 +59,7 @@ def test_any_limit_gives_a_true_interval(model, limits):
 
 
 def test_wide_lattice_goes_to_the_tensor_train():
-    model, truth = spin_glass(40)
+    model, truth = glass(40, 1.0)
     result = ttz.partition_function(model)
     assert result.converged
     assert result.lower <= truth <= result.upper
@@ -104,7 +98,7 @@ def test_calls_repeat_exactly():
 
 
 def test_each_component_gets_its_own_engine():
-    (lattice, first), (dense, second), chain = spin_glass(36), curie_weiss(18, 1.0), grid(1, 5, h=0.3)
+    (lattice, first), (dense, second), chain = glass(36, 1.0), curie_weiss(18, 1.0), grid(1, 5, h=0.3)
     result = ttz.partition_function(side_by_side(lattice, dense, chain))
     assert result.converged
     assert result.lower <= first + second + true_log_z(chain) <= result.upper
@@ -119,7 +113,7 @@ def test_impossible_dense_model_is_proved_so():
 
 @pytest.mark.parametrize("copies", [1, 2])
 def test_an_interrupt_leaves_an_interval_for_the_whole_model(copies, monkeypatch):
-    model, truth = spin_glass(36)
+    model, truth = glass(36, 1.0)
     solve = tt.solve
 
     def interrupted(*call):

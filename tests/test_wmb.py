@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ttz
-from tests.oracles import kac_ward, true_log_z
+from tests.lattices import glass
+from tests.oracles import true_log_z
 from ttz.budget import Budget
 from ttz.graph.allowed import find_allowed_state
 from ttz.graph.factor_graph import FactorGraph
@@ -16,7 +17,7 @@ from ttz.graph.minibucket.plan import plan_minibuckets
 from ttz.graph.minibucket.rules import Holder, Jensen
 from ttz.methods.wmb.blocks import Blocks, climb_blocks
 from ttz.methods.wmb.ladder import Ladder
-from ttz.models import grid, lattice_edges, sherrington_kirkpatrick
+from ttz.models import grid, sherrington_kirkpatrick
 from ttz.result import Estimate
 from ttz.testing import ising_grids, mrfs
 
@@ -84,10 +85,9 @@ def test_width_falls_with_the_table_size_and_with_tuning():
 
 @pytest.mark.slow
 def test_large_lattice_against_kac_ward():
-    edges = lattice_edges((110, 110))
-    couplings = np.random.default_rng(0).uniform(-1, 1, len(edges))
-    result = wmb(grid(110, J=couplings), max_table=32, max_sweeps=5)
-    assert result.lower <= kac_ward(np.argwhere(np.ones((110, 110))), edges, couplings) <= result.upper
+    model, truth = glass(110, 1.0)
+    result = wmb(model, max_table=32, max_sweeps=5)
+    assert result.lower <= truth <= result.upper
     assert result.width < 0.15 * 110**2
 
 
@@ -156,9 +156,8 @@ def test_blocks_bound_the_whole(zeros):
 
 @pytest.mark.slow
 def test_a_lattice_beyond_the_memory_goes_block_by_block():
-    edges = lattice_edges((120, 120))
-    couplings = np.random.default_rng(0).uniform(-1, 1, len(edges))
-    result = wmb(grid(120, J=couplings), memory_limit=1.5e7, max_table=32, max_sweeps=3)
+    model, truth = glass(120, 1.0)
+    result = wmb(model, memory_limit=1.5e7, max_table=32, max_sweeps=3)
     assert result.details["lower_rule"] == "blocks"
-    assert result.lower <= kac_ward(np.argwhere(np.ones((120, 120))), edges, couplings) <= result.upper
+    assert result.lower <= truth <= result.upper
     assert result.width < 0.25 * 120**2

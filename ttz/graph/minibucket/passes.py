@@ -17,6 +17,7 @@ _BATCH_WORK = 4e-5
 _INPUT_WORK = 1.5e-9
 _ENTRY_WORK = 6e-9
 _ROW_WORK = 1e-7
+_CACHED, _UNCACHED_PRICE = 1 << 20, 1.8
 _INNER_ENTRIES = 1 << 10
 
 
@@ -160,9 +161,8 @@ def rounded_outward(message: np.ndarray, roundings: int, reach: float | np.ndarr
 
 
 def _table_work(batch: Batch) -> float:
-    return (
-        _BATCH_WORK + _ROW_WORK * batch.offsets.size + batch.entries * (_ENTRY_WORK + _INPUT_WORK * len(batch.offsets))
-    )
+    entry = (_ENTRY_WORK + _INPUT_WORK * len(batch.offsets)) * (_UNCACHED_PRICE if batch.entries > _CACHED else 1)
+    return _BATCH_WORK + _ROW_WORK * batch.offsets.size + entry * batch.entries
 
 
 def _positions(batch: Batch, inputs: np.ndarray) -> Iterator[np.ndarray]:

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from ttz.budget import Budget, BudgetError
-from ttz.graph.contraction.plan import Plan
+from ttz.graph.contraction.plan import SECONDS_TO_PLAN_STEP, Plan
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.simplify import components, simplify
 from ttz.methods import mean_field, tt, wmb
@@ -32,13 +32,19 @@ _RESERVE = 1.25 * wmb.BUDGET_SHARE
 _SETTLED_ERROR = 1e-3
 """An estimate this good is beyond the iterative methods and annealing."""
 _SIMPLIFY_SHARE = 0.15
+_THIN_SIMPLIFY_SHARE = 0.55
+_THIN_LINKS = 1.6
+"""With fewer links than this for each variable, simplifying may well remove the whole graph."""
 _INSURANCE_SHARE = 0.04
+_TIMED_MARGIN = 0.8
+"""The clock may run faster than predicted work, and a contraction that is cut short gives nothing."""
 _MEAN_FIELD_SHARE = 0.1
 _MEAN_FIELD_WORK = 1.3e-6
 """For each table, the work of setting mean field up and a few sweeps."""
 _GUESS_SHARE = 0.1
 _INTACT_SHARE = 0.9
 _ENTROPY_MISSED = 0.05
+_NO_PLAN = Plan(math.inf, 0.0, 0.0)
 
 
 class Schedule:
@@ -51,7 +57,7 @@ class Schedule:
         self.board = Board(options.tol, report)
         self.simple = graph
         self.parts: list[FactorGraph] = []
-        self._plans: list[Plan] = []
+        self._plans = [_NO_PLAN]
         self._swept: Estimate | None = None
         self._tt_work = 0.0
         self._variational = False
@@ -66,11 +72,14 @@ class Schedule:
         """Simplify, and contract what is left if that is quick. Returns whether nothing remains to be done."""
         if self.graph.n_factors > _QUICK_TABLES:
             self.crude_bounds()
-        with self.budget.at_most(max(_SIMPLIFY_SHARE * self.budget.remaining, 0.1)):
+        links = sum(group.scopes[:, 1:].size for group in self.graph.groups)
+        share = _THIN_SIMPLIFY_SHARE if links < _THIN_LINKS * self.graph.n_variables else _SIMPLIFY_SHARE
+        with self.budget.at_most(max(share * self.budget.remaining, 0.1)):
             self.simple = simplify(self.graph, self.budget)
         self.parts = components(self.simple)
-        with self.budget.at_most(_QUICK_PLANNING):
-            self._plan_exact()
+        if self._least_exact_work <= _QUICK_WORK:
+            with self.budget.at_most(_QUICK_PLANNING):
+                self._plan_exact()
         if self._exact_work <= min(_QUICK_WORK, self.budget.remaining):
             self._run_exact()
         if not self.board.finished:
@@ -119,6 +128,10 @@ class Schedule:
     def _exact_work(self) -> float:
         return sum(plan.work for plan in self._plans)
 
+    @property
+    def _least_exact_work(self) -> float:
+        return SECONDS_TO_PLAN_STEP * self.simple.n_factors
+
     def _plan_exact(self) -> None:
         self._plans = []
         for part in self.parts:
@@ -127,14 +140,15 @@ class Schedule:
                 break
 
     def _try_exact(self) -> None:
-        if any(plan.network is None and plan.width_bits for plan in self._plans):
+        too_wide = any(plan.network is None and plan.width_bits for plan in self._plans)
+        if too_wide or self._least_exact_work > self._spare:
             return
-        with self.budget.at_most(self.budget.remaining if len(self.parts) == 1 else self.budget.remaining / 2):
+        with self.budget.at_most(self.budget.remaining if len(self.parts) == 1 else self._spare):
             self._plan_exact()
         work = self._exact_work
         if self.budget.timed and self.options.executor is not None:
             work = sum(plan.work / plan.n_slices for plan in self._plans)
-        if work <= (1 - _INSURANCE_SHARE) * self.budget.remaining:
+        if work <= (_TIMED_MARGIN if self.budget.timed else 1 - _INSURANCE_SHARE) * self.budget.remaining:
             with self.budget.at_most(_INSURANCE_SHARE * min(self._exact_work, self.budget.remaining)):
                 self._minibuckets()
             self._run_exact()
@@ -173,10 +187,8 @@ class Schedule:
     def _run_tt(self, work: float) -> None:
         def report(found: Estimate) -> None:
             self.board.prove("tt", found)
-            if math.isfinite(error := likely_error(found)) and (
-                self._swept is None or error < likely_error(self._swept)
-            ):
-                self.board.suggest(Guess("tt", found.log_z, error))
+            if likely_error(found) < (math.inf if self._swept is None else likely_error(self._swept)):
+                self.board.suggest(Guess("tt", found.log_z, likely_error(found)))
 
         with self.budget.at_most(work):
             found = tt.solve(self.graph, tt.TTOptions(tol=self.options.tol), self.budget, report)

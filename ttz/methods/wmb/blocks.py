@@ -90,7 +90,7 @@ class Blocks:
 def climb_blocks(ladder: Ladder, blocks: Blocks, max_table: float) -> None:
     """Give every block its crude bounds, then one untuned pass, then each table size in turn."""
     lowers, uppers = np.full(len(blocks), -np.inf), np.full(len(blocks), np.inf)
-    sizes = table_sizes(max_table)
+    sizes = table_sizes(blocks.cardinalities, max_table)
     tol = (blocks.gap / 10 + ladder.tol / 2) / len(blocks)  # widths that are small beside the gap no longer count
     for size, sweeps in [(0, 0), (sizes[0], 1), *((size, ladder.max_sweeps) for size in sizes)]:
         for block in range(len(blocks)):
@@ -104,9 +104,9 @@ def climb_blocks(ladder: Ladder, blocks: Blocks, max_table: float) -> None:
             if not ladder.finished and uppers[block] - lowers[block] > tol:
                 graph = blocks.graph(block)
                 spend(_TABLE_WORK * graph.n_factors, ladder.budget)
-                part = Ladder(graph, ladder.budget, block, report, tol=tol, max_sweeps=sweeps, search=False)
+                part = Ladder(graph, ladder.budget, block, report, tol=tol, max_sweeps=sweeps)
                 if size:
-                    part.rung(size)
+                    part.rung(size, search=False)
 
 
 def _labels(graph: FactorGraph, count: int, budget: Budget) -> np.ndarray:

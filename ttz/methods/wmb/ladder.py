@@ -21,7 +21,9 @@ RUNGS = tuple(2**bits for bits in (5, 8, 11, 14, 17, 20, 22, 24, 26, 28))
 
 _LEAST_GAIN = 0.01
 """Tuning ends when a sweep gains less than this share of the interval's width."""
-_SEARCH_WORK = 1.0
+_QUICK_SHARE = 0.1
+_SEARCH_SHARE = 0.25
+_REPAIR_WORK = 0.5
 _CHEAP_WORK = 0.03
 """Passes below this work are cheap: every order is tried, and lower bounds start from several states."""
 _DEAR_WORK = 0.1
@@ -33,16 +35,17 @@ def draw_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**63))
 
 
-def table_sizes(max_table: float) -> list[int]:
-    """The sizes that are tried on the way to ``max_table``."""
-    return [size for size in RUNGS[:-1] if size < max_table] + [int(min(max_table, RUNGS[-1]))]
+def table_sizes(cardinalities: np.ndarray, max_table: float) -> list[int]:
+    """The sizes on the way to ``max_table``. Those too small for any three variables are all alike, and one is kept."""
+    least = int(cardinalities.min(where=cardinalities > 1, initial=RUNGS[-1])) ** 3
+    sizes = [size for size in RUNGS[:-1] if size < max_table and (size >= least or size == RUNGS[0])]
+    return [*sizes, int(min(max_table, RUNGS[-1]))]
 
 
 class Ladder:
     """The best mini-bucket bounds so far on one graph. ``report`` gets each improvement, as for the whole model.
 
-    The budget only stops the schedule and does not steer it, so more budget does not give a wider interval.
-    ``search`` allows trying several orders, on graphs that are small enough.
+    The budget stops the schedule but does not choose its tables or orders, so a longer run extends a shorter one.
     """
 
     def __init__(
@@ -54,13 +57,12 @@ class Ladder:
         *,
         tol: float,
         max_sweeps: int = MAX_SWEEPS,
-        search: bool = True,
     ) -> None:
         self.graph, self.budget, self.report = graph, budget, report
         self.tol, self.max_sweeps = tol, max_sweeps
         self.lower, self._rule = -math.inf, "none"
         self.upper, self._hint = crude_upper(graph)
-        self._rng, self._planner = np.random.default_rng(seed), Planner(graph, budget, search)
+        self._rng, self._planner = np.random.default_rng(seed), Planner(graph, budget)
         self.size = self._upper_size = 0
         self._exact = False
         self._behind: set[str] = set()
@@ -82,12 +84,14 @@ class Ladder:
     def climb(self, max_table: float) -> None:
         """Raise the table size to ``max_table`` entries, or until the budget or the memory ends."""
         with suppress(BudgetError):
-            if (plan := self._planner.quick_exact(max_table)) is not None:
+            with self.budget.at_most(_QUICK_SHARE * self.budget.remaining):
+                plan = self._planner.quick_exact(max_table)
+            if plan is not None:
                 self.size = max((math.prod(b.shape) for r in plan.rounds for b in r.batches), default=1)
                 self._eliminate(plan)
         with suppress(BudgetError):
-            for size in table_sizes(max_table):
-                self.rung(size)
+            for size in table_sizes(self.graph.cardinalities, max_table):
+                self.rung(size, search=self._planner.small and (size > RUNGS[0] or size == max_table))
         self.find_state(math.inf)
 
     def find_state(self, work: float) -> None:
@@ -95,22 +99,22 @@ class Ladder:
         if self._state is None and not self.finished:
             self._state = self._allowed(self._hint, work)
 
-    def rung(self, size: int) -> None:
-        """Every bound at one table size. Raises :class:`BudgetError` where the budget or the memory ends."""
+    def rung(self, size: int, *, search: bool) -> None:
+        """Every bound at one table size, with or without a ``search`` among orders. May raise ``BudgetError``."""
         self.size = size
-        self.find_state(_SEARCH_WORK * math.log2(2 * size))
+        self.find_state(_SEARCH_SHARE * self.budget.remaining)
         if self.finished:
             return
-        plan = self._best_plan()
+        plan = self._best_plan(search)
         if not plan.n_splits:
             self._eliminate(plan)
             return
-        hints, marginals = self._bound_above(plan)
+        hints, marginals = self._bound_above(plan, search)
         reached = -math.inf
         if self._reverse and not self.finished:
             reached = self._tune(Holder(self.graph, plan, -1, self.budget), "negative weights")
         if not self.finished:
-            if self._planner.small and marginals is not None:
+            if search and marginals is not None:
                 plan = self._planner.conditioning(self.size, marginals)
             for hint in [self._state] * (self._rule == "conditioning") + hints:
                 self._condition(plan, hint)
@@ -131,10 +135,10 @@ class Ladder:
             self.offer(Holder(self.graph, plan, side, self.budget).forward(1.0), side, "elimination")
         self._exact = True
 
-    def _best_plan(self) -> Plan:
+    def _best_plan(self, search: bool) -> Plan:
         """The plan with the best first pass. Once passes are dear, a family that falls far behind sits out."""
         plans = {}
-        for family, plan in self._planner.candidates(self.size, self._rng):
+        for family, plan in self._planner.candidates(self.size, self._rng, search):
             if not plan.n_splits:
                 return plan
             if family not in self._behind:
@@ -151,17 +155,17 @@ class Ladder:
                 self._behind.add(family)
         return plans[best]
 
-    def _bound_above(self, plan: Plan) -> tuple[list[np.ndarray], np.ndarray | None]:
+    def _bound_above(self, plan: Plan, search: bool) -> tuple[list[np.ndarray], np.ndarray | None]:
         """Tune the upper bound; returns the states that it favours, and its marginals."""
         bound = Holder(self.graph, plan, 1, self.budget)
         hurry = self._rule == "one state" and pass_work(plan) > _DEAR_WORK  # the lower side has more to gain
         self._tune(bound, sweeps=2 if hurry else None)
-        draws = min(int(_CHEAP_WORK / pass_work(plan)), _MAX_DRAWS) if self._planner.small else 0
+        draws = min(int(_CHEAP_WORK / pass_work(plan)), _MAX_DRAWS) if search else 0
         return [bound.decode(), *(bound.decode(self._rng) for _ in range(draws))], bound.marginals
 
     def _condition(self, plan: Plan, hint: np.ndarray | None) -> None:
         """A lower bound by Jensen's inequality, from an allowed state near ``hint``."""
-        start = self._allowed(hint, _SEARCH_WORK)
+        start = self._allowed(hint, min(_REPAIR_WORK + 1e-5 * self.graph.n_factors, self.budget.remaining / 10))
         if start is None:
             start = None if self._rule == "conditioning" else self._state
         if start is not None and not self.finished:

@@ -24,18 +24,18 @@ _LEAST_LOSS = 0.02
 
 
 class Planner:
-    """Plans of three families: ``adaptive``, and with ``search`` on ``small`` graphs ``min_fill`` and ``sweep`` too."""
+    """Plans from ``adaptive`` orders. A search, which is for ``small`` graphs, adds ``min_fill`` and ``sweep``."""
 
-    def __init__(self, graph: FactorGraph, budget: Budget, search: bool) -> None:
+    def __init__(self, graph: FactorGraph, budget: Budget) -> None:
         self.graph, self.budget = graph, budget
         pairs = sum(len(group.scopes) * math.comb(group.scopes.shape[1], 2) for group in graph.groups)
-        self.small = search and max(pairs, graph.n_variables) <= _SMALL_PAIRS
+        self.small = max(pairs, graph.n_variables) <= _SMALL_PAIRS
 
-    def candidates(self, size: int, rng: np.random.Generator) -> Iterator[tuple[str, Plan]]:
+    def candidates(self, size: int, rng: np.random.Generator, search: bool) -> Iterator[tuple[str, Plan]]:
         """Each family's plan with the fewest splits. The dearer a plan is to run, the more are tried."""
-        for family in ("adaptive", "min_fill", "sweep") if self.small else ("adaptive",):
+        for family in ("adaptive", "min_fill", "sweep") if search else ("adaptive",):
             best = self._plan(family, size, rng)
-            if self.small and family != "sweep":
+            if search and family != "sweep":
                 planning = 1e-3 * len(best.rounds) + 2e-5 * self.graph.n_factors
                 for _ in range(min(int(2 * pass_work(best) / max(planning, 1e-3)), _MAX_TRIES)):
                     if best.n_splits:
