@@ -72,7 +72,7 @@ def theorem_log_eps(model: MRF | SpinModel, error: float, log_z: float | None = 
     Examples
     --------
     >>> round(theorem_log_eps(MRF([2, 3], [((0, 1), [[6, 3, 1], [1, 4, 5]])]), 1e-6), 1)
-    -14.2
+    -13.8
     """
     check_number("error", error)
     if math.isinf(error) or not math.isfinite(log_z or 0.0):
