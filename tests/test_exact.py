@@ -15,6 +15,7 @@ from ttz.budget import Budget
 from ttz.graph.contraction.plan import Network, make_plan
 from ttz.graph.contraction.steps import NARROW_PRICES
 from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.simplify import components
 from ttz.methods.exact import METHOD, ExactOptions, plan_exact, run_exact
 from ttz.models import grid, lattice_edges, sherrington_kirkpatrick
 from ttz.testing import mrfs
@@ -215,3 +216,17 @@ def test_published_marginals(uai_dir):
         published = [[float(next(numbers)) for _ in range(int(next(numbers)))] for _ in model.cardinalities]
         expected = np.concatenate([[1.0] if v in model.evidence else p for v, p in enumerate(published)])
         np.testing.assert_allclose(beliefs_of(graph).variables, expected, atol=1e-5, err_msg=path.name)
+
+
+@pytest.mark.parametrize("lone", [1, 4])
+def test_many_components_go_in_bundles(lone, monkeypatch):
+    monkeypatch.setattr("ttz.graph.simplify.LONE_PARTS", lone)
+    models = [sherrington_kirkpatrick(5 + k % 8, h="uniform", rng=k) for k in range(24)]
+    starts = np.cumsum([1] + [model.n_variables for model in models])
+    factors = [(start + np.array(s), t) for start, m in zip(starts, models, strict=False) for s, t in m.factors]
+    union = ttz.MRF([3] + [2] * (starts[-1] - 1), factors, log=True)
+    parts = components(FactorGraph.from_model(union), bundled=True)
+    assert len(parts) == 2 * lone
+    assert [part.n_variables for part in parts[:lone]] == [12, 12, 12, 11][:lone]
+    result = exact(union)
+    assert result.lower <= np.log(3) + sum(map(true_log_z, models)) <= result.upper < result.lower + 1e-10

@@ -175,3 +175,10 @@ def test_pruned_graphs_share_plans_only_with_the_same_states():
     plans = prune(graph).graph.plans
     assert prune(graph.with_tables([2 * tables])).graph.plans is plans
     assert prune(graph.with_tables([tables[:, ::-1]])).graph.plans is not plans
+
+
+def test_pruning_that_takes_a_wave_for_each_state_is_cut_short():
+    rising = np.triu(np.ones((700, 700)), 1)
+    graph = FactorGraph.from_model(MRF([700, 700], [((0, 1), rising), ((1, 0), rising)]))
+    assert 1 < prune(graph).graph.cardinalities.min() < 700
+    assert simplify(graph, Budget()).constant == -math.inf

@@ -123,7 +123,7 @@ def _require_affordable(plan: Plan, budget: Budget, executor: Executor | None) -
 def solve(graph: FactorGraph, options: ExactOptions, budget: Budget) -> Estimate:
     """Simplify, plan every component, and contract them once all are known to be affordable."""
     graph = simplify(graph, budget)
-    parts = components(graph)
+    parts = components(graph, bundled=True)
     plans = []
     for part in parts:
         plans.append(_plan(part, budget, marginals=False))

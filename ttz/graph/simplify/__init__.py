@@ -19,6 +19,7 @@ __all__ = ["Pruned", "components", "prune", "simplify"]
 
 MAX_PASSES = 12
 SPARE_BYTES = 1e8
+LONE_PARTS = 500
 
 
 def simplify(graph: FactorGraph, budget: Budget) -> FactorGraph:
@@ -49,10 +50,11 @@ def simplify(graph: FactorGraph, budget: Budget) -> FactorGraph:
     return replace(graph, groups=tuple(replace(g, index=k) for g, k in zip(graph.groups, numbers, strict=False)))
 
 
-def components(graph: FactorGraph) -> list[FactorGraph]:
+def components(graph: FactorGraph, *, bundled: bool = False) -> list[FactorGraph]:
     """The connected parts, renumbered, with constant and error 0. Their ln Z add up to that of the graph's tables.
 
-    Variables with one state are left out. Those that are in no table make one part together.
+    Variables with one state are left out. Those that are in no table make one part together. With ``bundled``,
+    all but the ``LONE_PARTS`` largest are dealt into as many bundles, since each part has a price however small it is.
     """
     n = graph.n_variables
     none = [np.zeros(0, dtype=np.int64)]
@@ -65,6 +67,8 @@ def components(graph: FactorGraph) -> list[FactorGraph]:
     if n and labels.min() == labels.max() == 0:
         return [FactorGraph(graph.cardinalities, graph.groups)]
     variables, numbers = np.flatnonzero(graph.cardinalities > 1), np.zeros(n, dtype=np.int64)
+    if bundled:
+        labels = _bundles(labels, variables)
     parts: dict[int, tuple[np.ndarray, list[FactorGroup]]] = {}
     for rows in equal_rows(labels[variables, None]):
         members = variables[rows]
@@ -75,3 +79,10 @@ def components(graph: FactorGraph) -> list[FactorGraph]:
             part = FactorGroup(numbers[group.scopes[rows]], group.tables[rows], group.index[rows])
             parts[labels[group.scopes[rows[0], 0]]][1].append(part)
     return [FactorGraph(cardinalities, tuple(groups)) for cardinalities, groups in parts.values()]
+
+
+def _bundles(labels: np.ndarray, variables: np.ndarray) -> np.ndarray:
+    """Each variable's bundle, from its component's label, which is -1 or more. Only ``variables`` count."""
+    sizes = np.bincount(labels[variables] + 1, minlength=len(labels) + 1)
+    ranks = np.argsort(np.argsort(-sizes, kind="stable"))[labels + 1]
+    return np.where(ranks < LONE_PARTS, ranks, LONE_PARTS + ranks % LONE_PARTS)

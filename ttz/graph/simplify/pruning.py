@@ -15,6 +15,8 @@ from ttz.models.mrf import FactorGroup
 
 MAX_WAVES = 2000
 """Propagation stops after so many waves. A state left in is harmless, and a long chain would take one wave a link."""
+MAX_LOOKS = 100
+"""Or after so many looks at each entry, on average: a table of many states may lose just one in each wave."""
 
 
 @dataclass(frozen=True)
@@ -152,13 +154,15 @@ def _supported_states(graph: FactorGraph) -> np.ndarray:
     holders = scipy.sparse.csr_array(
         (np.ones(len(members), dtype=bool), (members, np.repeat(wave, arities))), (graph.n_variables, len(wave))
     )
+    looks = MAX_LOOKS * sum(allowed.size for _, allowed in constraints)
     for _ in range(MAX_WAVES):
         changed = []
         ends = np.searchsorted(wave, firsts)
         for g in np.flatnonzero(np.diff(ends)):
             rows = wave[ends[g] : ends[g + 1]] - firsts[g]
             changed += _revise(constraints[g][0][rows], constraints[g][1][rows], starts, alive)
-        if not changed:
+            looks -= len(rows) * constraints[g][1][0].size
+        if not changed or looks <= 0:
             break
         wave = np.unique(holders[np.unique(np.concatenate(changed))].indices)
     return alive

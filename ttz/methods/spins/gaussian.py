@@ -1,4 +1,4 @@
-"""The Gaussian integral of a spin model on the real line, with proved bounds. docs/estimators.md has the proof.
+"""The Gaussian integral of a spin model on the real line, with proved bounds. docs/spin-models.md has the proof.
 
 With A = diag(lam) - J, ln Z = n ln(2 pi) / 2 - ln det(A) / 2 + h' inv(A) h / 2.
 """
