@@ -69,3 +69,12 @@ def test_every_competition_model_has_a_state_found(uai_dir):
         state = find_allowed_state(FactorGraph.from_model(model), Budget(Options(effort=0.1)))
         state[list(model.evidence)] = list(model.evidence.values())
         assert is_allowed(model.factors, state), path.name
+
+
+def test_a_long_propagation_stops_with_the_budget():
+    graph = graph_of([40] * 41, [((k, k + 1), np.triu(np.ones((40, 40)), 1)) for k in range(40)])
+    whole = Budget()
+    assert search_allowed_state(graph, whole).impossible
+    short = Budget(Options(effort=0.7 * whole.used / 60))
+    assert not search_allowed_state(graph, short).impossible
+    assert short.used < 0.8 * whole.used

@@ -161,3 +161,16 @@ def test_a_lattice_beyond_the_memory_goes_block_by_block():
     assert result.details["lower_rule"] == "blocks"
     assert result.lower <= truth <= result.upper
     assert result.width < 0.25 * 120**2
+
+
+def test_negligible_weights_are_avoided_like_zeros():
+    edges = [scope for scope, _ in grid(4).factors if len(scope) == 2]
+    model = ttz.MRF([3] * 16, [(edge, -1e30 * np.eye(3)) for edge in edges], log=True)
+    result = wmb(model, max_table=27)
+    assert result.lower <= true_log_z(model) <= result.upper
+    assert result.width < 5
+
+
+def test_a_free_variable_costs_no_memory():
+    result = wmb(ttz.MRF([10**7]), memory_limit=1e4)
+    assert result.lower <= math.log(10**7) <= result.upper < result.lower + 1e-12

@@ -13,6 +13,7 @@ Clause = list[tuple[int, int]]
 
 _VISIT_WORK = 4e-7
 _STEP_WORK = 2e-6
+_POLL_WORK = 1e-3
 _DECAY = 0.95
 _RESTART_CONFLICTS = 64
 
@@ -49,14 +50,14 @@ class ClauseSolver:
         """A solution, or None if there is none (see ``refuted``) or the budget ends."""
         conflicts, run, length = 0, 1, 1
         while not self.refuted:
-            if self._work > 1e-3:
+            if self._work > _POLL_WORK:
                 budget.spend(self._work)
                 self._work = 0.0
                 if budget.exhausted:
                     return None
             conflict = self._propagate()
             if conflict is None:
-                if not self._decide():
+                if self._propagated == len(self._trail) and not self._decide():
                     return [domain.bit_length() - 1 for domain in self.domains]
             elif not self._level_starts:
                 self.refuted = True
@@ -79,12 +80,13 @@ class ClauseSolver:
         self._history[variable].append((self.domains[variable], len(self._level_starts)))
 
     def _propagate(self) -> Clause | None:
-        """Narrow domains until nothing follows; returns a clause that has become false, if any."""
+        """Narrow domains until nothing follows or the budget is due a look; returns a false clause, if any."""
         domains, watchers = self.domains, self._watchers
-        while self._propagated < len(self._trail):
+        while self._propagated < len(self._trail) and self._work <= _POLL_WORK:
             variable = self._trail[self._propagated][0]
             self._propagated += 1
-            watching, kept = watchers[variable], []
+            kept: list[Clause] = []
+            watching = watchers[variable]
             watchers[variable] = kept
             self._work += _STEP_WORK + _VISIT_WORK * len(watching)
             for position, clause in enumerate(watching):

@@ -6,21 +6,32 @@ from dataclasses import replace
 from ttz.budget import Budget, BudgetError
 from ttz.graph.factor_graph import Beliefs, FactorGraph
 from ttz.methods import bp, exact, tt
+from ttz.methods.auto.schedule import quick_share
 from ttz.methods.auto.sweeps import estimates_well, is_flat
 from ttz.methods.exact import ExactOptions
 
+_FIRST_TT_SHARE = 0.25
 _TT_SHARE = 0.8
 _PROBE_SHARE = 0.05
 _LEAST_PASSES = 6
 
 
 def marginals(graph: FactorGraph, options: ExactOptions, budget: Budget) -> Beliefs:
-    """Exact if affordable, else by tensor train, else by belief propagation.
+    """Exact if quick, else by tensor train if that converges, else the best affordable of exact, it and BP.
 
     Graphs that share ``graph.plans`` keep the choice, so that a fit follows one objective.
     """
     key = ("auto", budget.memory, budget.total)
     chosen = graph.plans.get(key)
+    if chosen is None:
+        with suppress(BudgetError), budget.at_most(quick_share(budget)):
+            return _chosen(graph, key, "exact", exact.marginals(graph, options, budget))
+        with suppress(BudgetError), budget.at_most(_FIRST_TT_SHARE * budget.remaining):
+            forecast = tt.plan_tt(graph, budget)
+            if is_flat(graph, forecast) and _LEAST_PASSES * forecast.work(8) < budget.remaining:
+                beliefs = tt.marginals(graph, tt.TTOptions(tol=options.tol), budget)
+                if beliefs.estimate.width <= options.tol:
+                    return _chosen(graph, key, "tt", beliefs)
     if chosen in (None, "exact"):
         with suppress(BudgetError):
             return _chosen(graph, key, "exact", exact.marginals(graph, options, budget))

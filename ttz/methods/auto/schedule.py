@@ -26,6 +26,7 @@ from ttz.result import Estimate
 _QUICK_TABLES = 5000
 """Up to here simplifying takes a moment, so nothing is reported before it."""
 _QUICK_PLANNING = 2.0
+_FIRST_SEARCH_SHARE = 0.01
 _QUICK_WORK = 0.5
 _PROBE_SHARE = 0.08
 _RESERVE = 1.25 * wmb.BUDGET_SHARE
@@ -47,6 +48,11 @@ _ENTROPY_MISSED = 0.05
 _NO_PLAN = Plan(math.inf, 0.0, 0.0)
 
 
+def quick_share(budget: Budget) -> float:
+    """The work for a short look at exact contraction, before any other engine has had its turn."""
+    return min(_QUICK_PLANNING, max(budget.remaining / 10, 0.1))
+
+
 class Schedule:
     """The engines' runs on a pruned ``graph``, whose findings go to ``board``, and from there to ``report``."""
 
@@ -66,7 +72,7 @@ class Schedule:
 
     def crude_bounds(self) -> None:
         if self.board.upper == math.inf:
-            self._ladder(self.graph)
+            self._ladder(self.graph).find_state(_FIRST_SEARCH_SHARE * self.budget.remaining)
 
     def short_road(self) -> bool:
         """Simplify, and contract what is left if that is quick. Returns whether nothing remains to be done."""
@@ -76,9 +82,9 @@ class Schedule:
         share = _THIN_SIMPLIFY_SHARE if links < _THIN_LINKS * self.graph.n_variables else _SIMPLIFY_SHARE
         with self.budget.at_most(max(share * self.budget.remaining, 0.1)):
             self.simple = simplify(self.graph, self.budget)
-        self.parts = components(self.simple)
+        self.parts = components(self.simple, bundled=True)
         if self._least_exact_work <= _QUICK_WORK:
-            with self.budget.at_most(_QUICK_PLANNING):
+            with self.budget.at_most(quick_share(self.budget)):
                 self._plan_exact()
         if self._exact_work <= min(_QUICK_WORK, self.budget.remaining):
             self._run_exact()
@@ -135,7 +141,7 @@ class Schedule:
     def _plan_exact(self) -> None:
         self._plans = []
         for part in self.parts:
-            self._plans.append(plan_exact(part, self.budget))
+            self._plans.append(_NO_PLAN if self._plans and self.budget.exhausted else plan_exact(part, self.budget))
             if self._plans[-1].work == math.inf:
                 break
 
@@ -215,7 +221,7 @@ class Schedule:
             self.board.suggest(guess)
 
     def _minibuckets(self) -> None:
-        climb(self._ladder(self._working), math.inf)
+        climb(self._ladder(wmb.prepared(self._working, self.budget)), math.inf)
 
     def _ladder(self, graph: FactorGraph) -> Ladder:
         seed = draw_seed(self._first_rng())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ttz.budget import Budget
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.simplify import prune
+from ttz.graph.simplify.soft_zeros import harden
 from ttz.methods import Method
 from ttz.methods.wmb.blocks import climb
 from ttz.methods.wmb.ladder import MAX_SWEEPS, Ladder, draw_seed
@@ -28,6 +29,11 @@ class WMBOptions(IntervalOptions):
         check_count("max_sweeps", self.max_sweeps)
 
 
+def prepared(graph: FactorGraph, budget: Budget) -> FactorGraph:
+    """The graph without impossible states, and with negligible weights made zeros, which lower bounds then avoid."""
+    return prune(harden(graph, budget)).graph
+
+
 def solve(graph: FactorGraph, options: WMBOptions, budget: Budget) -> Estimate:
     """The tightest bounds found with tables growing to ``options.max_table``."""
 
@@ -35,7 +41,7 @@ def solve(graph: FactorGraph, options: WMBOptions, budget: Budget) -> Estimate:
         budget.best = estimate
 
     ladder = Ladder(
-        prune(graph).graph, budget, draw_seed(budget.rng), report, tol=options.tol, max_sweeps=options.max_sweeps
+        prepared(graph, budget), budget, draw_seed(budget.rng), report, tol=options.tol, max_sweeps=options.max_sweeps
     )
     with budget.at_most(BUDGET_SHARE * budget.remaining):
         climb(ladder, options.max_table)
