@@ -11,6 +11,7 @@ from statistics import geometric_mean
 import numpy as np
 import quimb.tensor as qtn
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from threadpoolctl import threadpool_limits
 
 import ttz
@@ -120,8 +121,8 @@ def main(path):
             axes.loglog([p[0] for p in points], [max(p[1], 1e-12) for p in points], "o-", label=label, **style)
         axes.axhline(GOAL, color="grey", linestyle=":")
         axes.set(title=name, xlabel="seconds, uncertified", ylabel="error of ln Z")
-        axes.tick_params(axis="x", which="minor", labelbottom=False)
-    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=7)
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}", minor_formatter="")
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     print(f"\nGeometric mean ratio: {geometric_mean(ratios):.3g} (target 5, stretch 10)")
     certified = [ttz.partition_function(grid(32, **RANDOM), "tt", tol=1e-8, threads=1) for _ in range(2)]
     model = grid(32, **RANDOM)

@@ -26,6 +26,9 @@ _COLD_STAGES = 3
 _COLD_COLUMN_STATES = 64
 """When cold, ranks are low and the gauge decides; it is a free weight for each state of a column."""
 
+PADDED_REACH = 70
+"""The bits of cut beyond which the padded certificate fails, unless the model is cold."""
+
 _PADDED_BITS = 48
 """Up to this cut the padded certificate is tried before the entrywise one."""
 
@@ -169,6 +172,8 @@ class Search:
 
     def _padded(self) -> None:
         fixed, tol, plan = self.options.eps, self.options.tol, self.plan
+        if plan.cut_bits > PADDED_REACH and any(found.estimate.width < 1 for found in self.passes):
+            return
         blocks, bits = plan.layout.n_blocks, min(plan.cut_bits, 200)
         eps = _clip(tol / (3 * blocks * math.exp(0.03 * bits)), 1e-6) if fixed is None else fixed
         # The padding is its 2-norm in each of 2**bits entries, and all blocks together should not double Z.

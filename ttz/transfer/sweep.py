@@ -26,8 +26,11 @@ AnyMetric = TypeVar("AnyMetric", bound=Metric)
 _GRACE = 0.05
 """Seconds by which any sweep may run over, so that a small model always gets its answer."""
 
-_THREAD_WORK = 5e-4
+_THREAD_WORK = 2e-4
 """Work per cell above which BLAS, which runs outside Python's lock, outweighs the interpreter."""
+
+_CAPPED_WORK = 1.35
+"""Where the cap on the rank binds, an SVD is added."""
 
 
 class OutOfWorkError(Exception):
@@ -111,6 +114,7 @@ class Sweep:
                 self._advance(block, following)
             cubes = [len(core) ** 3 for core in self.train.cores]
             work = self.repeats * price(costs[b].tolist(), (sum(cubes) / max(len(cubes), 1)) ** (1 / 3))
+            work *= _CAPPED_WORK if self.train.rank >= self.cap else 1.0
             counted, if_level = counted + work, if_level + price(costs[b].tolist(), self.train.rank)
             self._helper.threaded = self.course.threads > 1 and work > _THREAD_WORK * len(block.cores)
             yield work

@@ -16,7 +16,7 @@ from ttz.graph.simplify import components, simplify
 from ttz.methods import mean_field, tt, wmb
 from ttz.methods.auto.board import Board, Guess, add_up
 from ttz.methods.auto.guesses import best_guess, fits_iteration
-from ttz.methods.auto.sweeps import estimates_well, is_flat, likely_error, proves_well
+from ttz.methods.auto.sweeps import estimates_well, is_flat, likely_error, may_prove, proves_well
 from ttz.methods.exact import ExactOptions, plan_exact, run_exact
 from ttz.methods.iterative import StartOptions
 from ttz.methods.wmb.blocks import climb
@@ -180,9 +180,11 @@ class Schedule:
             self._run_tt(work)
 
     def _more_tt(self, swept: Estimate, flat: bool) -> None:
-        """A long run if the short one showed promise: with all that is left if it proved much, else what is spare."""
+        """A long run if the short one showed promise: with what is left if a proof is near, else what is spare."""
         if proves_well(self.graph, swept):
             work = self.budget.remaining
+        elif flat and may_prove(swept, self.options.tol):
+            work = 0.95 * self.budget.remaining
         elif flat or (estimates_well(self.graph, swept) and likely_error(swept) > _SETTLED_ERROR):
             work = 0.9 * self._spare
         else:

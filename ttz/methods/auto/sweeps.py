@@ -7,6 +7,7 @@ import numpy as np
 from ttz.graph.factor_graph import FactorGraph
 from ttz.methods.tt import Forecast
 from ttz.result import Estimate
+from ttz.transfer.search import PADDED_REACH
 
 _FLAT_RATIO = 5.0
 _PROVED_PER_VARIABLE = 1e-4
@@ -22,6 +23,11 @@ def is_flat(graph: FactorGraph, forecast: Forecast) -> bool:
 def proves_well(graph: FactorGraph, found: Estimate) -> bool:
     """Whether the interval is far narrower than mini-buckets make it."""
     return found.width <= _PROVED_PER_VARIABLE * _free_variables(graph)
+
+
+def may_prove(found: Estimate, tol: float) -> bool:
+    """Whether the ranks have settled on a cut narrow enough for the padded certificate, which may only lack time."""
+    return likely_error(found) <= tol and found.details.get("cut_bits", math.inf) <= PADDED_REACH
 
 
 def estimates_well(graph: FactorGraph, found: Estimate) -> bool:
