@@ -15,10 +15,14 @@ from ttz.transfer.search import Search, TTOptions
 from ttz.transfer.sweep import EntrySweep, NormSweep, PaddedSweep, Sweep
 
 
+def possible_model(rng):
+    while true_log_z((drawn := random_model(rng))[0]) == -np.inf:
+        pass
+    return drawn
+
+
 def course_of(model, rng):
     graph = prune(FactorGraph.from_model(model)).graph
-    if graph.constant == -np.inf:
-        pytest.skip("pruning proves Z = 0")
     options = TTOptions(
         max_rank=int(rng.choice([1, 2, 4, 7, 64])),
         gauge=str(rng.choice(["none", "even", "bp", "balanced"])),
@@ -57,7 +61,7 @@ def steps(sweep):
 @pytest.mark.parametrize("seed", range(120))
 def test_norm_bounds_hold_at_each_step(seed):
     rng = np.random.default_rng(seed)
-    sweep = NormSweep(course_of(random_model(rng)[0], rng), bool(seed % 2), random_eps(rng), 60)
+    sweep = NormSweep(course_of(possible_model(rng)[0], rng), bool(seed % 2), random_eps(rng), 60)
     for exact, rounded in steps(sweep):
         assert np.linalg.norm(exact - rounded) <= np.longdouble(2) ** sweep.log2_errors[-1]
         assert np.linalg.norm(exact) <= np.longdouble(2) ** sweep.log2_sizes[-1]
@@ -73,7 +77,7 @@ def test_norm_bound_is_close_to_the_residual():
 @pytest.mark.parametrize("seed", range(80))
 def test_padded_train_stays_above_the_exact_one(seed):
     rng = np.random.default_rng(seed)
-    course = course_of(random_model(rng)[0], rng)
+    course = course_of(possible_model(rng)[0], rng)
     sweep, whole = PaddedSweep(course, True, random_eps(rng), 60), np.ones(1, dtype=np.longdouble)
     for block, (_, padded) in zip(course.matrices.blocks(True), steps(sweep), strict=True):
         whole = apply(block, whole, True)
@@ -112,7 +116,7 @@ def test_covers_hold_every_state(boxes):
 @pytest.mark.parametrize("seed", range(80))
 def test_matrices_multiply_to_z_within_their_stated_error(seed):
     rng = np.random.default_rng(seed)
-    model, temperature, _ = random_model(rng)
+    model, temperature, _ = possible_model(rng)
     matrices, value = course_of(model, rng).matrices, np.ones(1, dtype=np.longdouble)
     for block in matrices.blocks(True):
         assert all(core.min() >= 0 and core.max() <= 1 for core in block.cores)
