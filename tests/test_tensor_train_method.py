@@ -43,6 +43,10 @@ def test_any_model(model):
     assert result.lower <= true_log_z(model) <= result.upper
 
 
+def test_small_models_are_not_truncated_to_tol():
+    assert tt(models.grid(10, J="uniform", h="uniform"), tol=1e-2).width < 1e-9
+
+
 def test_no_variables():
     result = tt(ttz.MRF([], [((), 3.0)]))
     assert result.lower <= math.log(3) <= result.upper < result.lower + 1e-12

@@ -26,6 +26,9 @@ _COLD_STAGES = 3
 _COLD_COLUMN_STATES = 64
 """When cold, ranks are low and the gauge decides; it is a free weight for each state of a column."""
 
+_SMALL_BITS, _SMALL_CELLS = 12, 200
+"""Up to this size accuracy costs next to nothing, so it is not traded for speed."""
+
 PADDED_REACH = 70
 """The bits of cut beyond which the padded certificate fails, unless the model is cold."""
 
@@ -175,7 +178,8 @@ class Search:
         if plan.cut_bits > PADDED_REACH and any(found.estimate.width < 1 for found in self.passes):
             return
         blocks, bits = plan.layout.n_blocks, min(plan.cut_bits, 200)
-        eps = _clip(tol / (3 * blocks * math.exp(0.03 * bits)), 1e-6) if fixed is None else fixed
+        small = bits <= _SMALL_BITS and len(plan.layout.shapes) <= _SMALL_CELLS
+        eps = _clip(tol / (3 * blocks * math.exp(0.03 * bits)), 1e-13 if small else 1e-6) if fixed is None else fixed
         # The padding is its 2-norm in each of 2**bits entries, and all blocks together should not double Z.
         # Models that needed a learned gauge stay mismatched, which magnifies it.
         padded_eps = _clip(2 ** ((-1 if self.gauge == "balanced" else 3) - bits / 2) / blocks, 1e-5, 10 * FINEST)
