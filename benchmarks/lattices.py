@@ -105,9 +105,10 @@ def cold():
 
 
 def cores():
-    header("Certified by two sweeps", "One thread (s)", "Two (s)", "Ratio (target 1.5)")
+    header("Certified by two sweeps, best of three", "One thread (s)", "Two (s)", "Ratio (target 1.5)")
     for side, tol in ((32, 1e-8), (48, 1e-8), (64, 1e-6)):
-        one, two = (ttz.partition_function(grid(side, beta=CRITICAL), "tt", tol=tol, threads=n) for n in (1, 2))
+        runs = [ttz.partition_function(grid(side, beta=CRITICAL), "tt", tol=tol, threads=n) for n in (1, 2) * 3]
+        one, two = (min(runs[start::2], key=lambda result: result.seconds) for start in (0, 1))
         assert (one.lower, one.upper) == (two.lower, two.upper)
         row(f"{side} x {side}, J = 1, T = 2.269, tol={tol}", one.seconds, two.seconds, one.seconds / two.seconds)
 

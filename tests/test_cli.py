@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -167,7 +168,9 @@ def test_a_real_ctrl_c(tmp_path):
     path = tmp_path / "hard.uai"
     ttz.write_model(sherrington_kirkpatrick(70), path, evidence=f"{path}.evid")
     command = [sys.executable, "-m", "ttz", "logz", path, "--time-limit", "100", "--json"]
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits "ignore"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=ROOT, preexec_fn=listen, **pipes) as process:
         assert "note" in process.stderr.readline()
         time.sleep(8)
         process.send_signal(signal.SIGINT)

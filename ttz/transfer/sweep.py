@@ -26,7 +26,7 @@ AnyMetric = TypeVar("AnyMetric", bound=Metric)
 _GRACE = 0.05
 """Seconds by which any sweep may run over, so that a small model always gets its answer."""
 
-_THREAD_WORK = 2e-4
+_THREAD_WORK = 4e-4
 """Work per cell above which BLAS, which runs outside Python's lock, outweighs the interpreter."""
 
 _CAPPED_WORK = 1.35
