@@ -185,7 +185,8 @@ def _split(logs: Logs, even: bool) -> tuple[Logs, Logs, Split, float]:
     first, second = first + level, second - level[:, None]
     ratio = np.einsum("xyk,yzk->xzk", np.exp(first), np.exp(second)) / np.exp(table)
     deviation = (np.abs(ratio - 1) + table_errors).max(axis=(0, 1), initial=0.0)
-    good = deviation < _MAX_SPLIT_ERROR
+    lowest = np.minimum(*(half.min(axis=(0, 1), initial=0.0) for half in (first, second)))
+    good = (deviation < _MAX_SPLIT_ERROR) & (lowest > -700)  # the comparison is void if a half underflows in it
     chosen = chosen[good]
     opening[..., chosen] = first[..., good]
     closing[..., chosen], errors[..., chosen] = Logs.exact(second[..., good]).plus(peaks[chosen])

@@ -29,10 +29,6 @@ class Train:
     def rank(self) -> int:
         return max((len(core) for core in self.cores), default=1)
 
-    @property
-    def nbytes(self) -> int:
-        return sum(core.nbytes for core in self.cores)
-
     def sites(self, block: Block, forward: bool) -> list[Site]:
         """The block's cores over this train's, for a product from the cut before it (``forward``) or after it."""
         cores, operators = iter(self.cores), oriented(block, forward, self.mirrored)
