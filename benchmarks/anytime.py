@@ -5,11 +5,9 @@ process, and its memory is the peak beyond the model's. Limits hold within 20%, 
 """
 
 import argparse
-import resource
-import sys
 
 import ttz
-from benchmarks.common import header, isolated, row
+from benchmarks.common import header, isolated, peak_gigabytes, row
 from ttz.models import cube, grid, sherrington_kirkpatrick
 
 MODELS = {
@@ -22,7 +20,7 @@ MODELS = {
 def solve(name, method, limits):
     """The result, and the peak GB before the call."""
     model = MODELS[name][1]()
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    before = peak_gigabytes()
     return ttz.partition_function(model, method, **limits), before
 
 

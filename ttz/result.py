@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import Any
@@ -35,6 +36,14 @@ class Estimate:
             lower=down(down(self.lower + constant) - error),
             upper=up(up(self.upper + constant) + error),
         )
+
+
+def add_up(parts: Sequence[Estimate]) -> Estimate:
+    """The sum of independent parts' ln Z, with no details."""
+    if any(part.upper == -math.inf for part in parts):
+        return Estimate(-math.inf, -math.inf, -math.inf)
+    log_z, lower, upper = (math.fsum(getattr(part, name) for part in parts) for name in ("log_z", "lower", "upper"))
+    return Estimate(log_z, down(lower), up(upper))
 
 
 @dataclass(frozen=True)

@@ -36,18 +36,13 @@ class FactorGraph:
         """Apply the evidence and take logs. Each group's ``index`` holds the model's factor numbers."""
         fixed = np.where(model.cardinalities == 1, 0, -1)
         fixed[list(model.evidence)] = list(model.evidence.values())
-        by_shape: dict[tuple[int, ...], list[FactorGroup]] = {}
-        for group in model.groups:
-            for part in _condition(group, fixed):
-                by_shape.setdefault(part.tables.shape[1:], []).append(part)
         groups, error, constant = [], model.log_error, 0.0
-        for shape, parts in by_shape.items():
-            group = parts[0] if len(parts) == 1 else _join(parts)
+        for group in regroup([part for given in model.groups for part in _condition(given, fixed)]):
             if not model.log:
                 with np.errstate(divide="ignore"):
                     group = replace(group, tables=np.log(group.tables))
                 error += FUNCTION_ERROR * float(largest_magnitudes(group.tables).sum())
-            if shape:
+            if group.tables.ndim > 1:
                 groups.append(group)
             else:
                 constant = math.fsum(group.tables)
@@ -108,12 +103,30 @@ def largest_magnitudes(tables: np.ndarray) -> np.ndarray:
     return np.max(np.abs(flat), axis=1, where=np.isfinite(flat), initial=0.0)
 
 
+def regroup(parts: list[FactorGroup]) -> tuple[FactorGroup, ...]:
+    """One group for each shape, with the factors in the order of ``parts``."""
+    by_shape: dict[tuple[int, ...], list[FactorGroup]] = {}
+    for part in parts:
+        if len(part.index):
+            by_shape.setdefault(part.tables.shape[1:], []).append(part)
+    return tuple(
+        FactorGroup(*map(np.concatenate, zip(*((p.scopes, p.tables, p.index) for p in same), strict=True)))
+        if len(same) > 1
+        else same[0]
+        for same in by_shape.values()
+    )
+
+
+def take(group: FactorGroup, rows: np.ndarray) -> FactorGroup:
+    """Some of a group's factors."""
+    return FactorGroup(group.scopes[rows], group.tables[rows], group.index[rows])
+
+
 def _condition(group: FactorGroup, fixed: np.ndarray) -> Iterator[FactorGroup]:
     """Slice away the axes whose variable has a fixed state; yields one group for each pattern of such axes."""
     states = fixed[group.scopes]
     if not (states >= 0).any():
-        if len(group.index):
-            yield group
+        yield group
         return
     codes = (states >= 0) @ (np.uint64(1) << np.arange(states.shape[1], dtype=np.uint64))
     order = np.argsort(codes, kind="stable")
@@ -121,7 +134,3 @@ def _condition(group: FactorGroup, fixed: np.ndarray) -> Iterator[FactorGroup]:
         pattern = states[rows[0]] >= 0
         where = [states[rows, axis] if is_fixed else slice(None) for axis, is_fixed in enumerate(pattern)]
         yield FactorGroup(group.scopes[rows][:, ~pattern], group.tables[(rows, *where)], group.index[rows])
-
-
-def _join(parts: list[FactorGroup]) -> FactorGroup:
-    return FactorGroup(*(np.concatenate([getattr(p, name) for p in parts]) for name in ("scopes", "tables", "index")))

@@ -17,7 +17,7 @@ from ttz.graph.simplify import components, prune, simplify
 from ttz.graph.states import state_offsets, state_rows
 from ttz.methods import Method
 from ttz.options import IntervalOptions, OptionError
-from ttz.result import Estimate
+from ttz.result import Estimate, add_up
 
 IMPOSSIBLE = Estimate(-math.inf, -math.inf, -math.inf)
 EXACT_EXPONENTS = 2.0**50
@@ -131,14 +131,13 @@ def solve(graph: FactorGraph, options: ExactOptions, budget: Budget) -> Estimate
     if len(plans) > 1 and options.executor is None:
         _require_affordable(replace(max(plans, key=lambda p: p.work), work=sum(p.work for p in plans)), budget, None)
     found = [run_exact(part, plan, budget, options.executor) for part, plan in zip(parts, plans, strict=True)]
-    log_z, lower, upper = (math.fsum(getattr(e, name) for e in found) for name in ("log_z", "lower", "upper"))
     details = {
         "width_bits": max((plan.width_bits for plan in plans), default=0.0),
         "slices": max((plan.n_slices for plan in plans), default=1),
         "work": sum((plan.work for plan in plans), 0.0),
         "memory": max((plan.memory for plan in plans), default=0.0),
     }
-    return graph.lift(Estimate(log_z, down(lower), up(upper), details=details))
+    return graph.lift(replace(add_up(found), details=details))
 
 
 def marginals(graph: FactorGraph, options: ExactOptions, budget: Budget) -> Beliefs:

@@ -28,22 +28,19 @@ class Forecast:
     """The size of the largest cut, and ``work(rank)``: nominal seconds of a certified pass; or infinities."""
 
     cut_bits: float
-    max_modes: float
     work: Callable[[int], float]
 
 
 def plan_tt(graph: FactorGraph, budget: Budget) -> Forecast:
     """What a sweep of this graph would cost. The plan behind it is kept for :func:`solve`."""
     if not graph.groups:
-        return Forecast(0.0, 0, lambda rank: 0.0)
+        return Forecast(0.0, lambda rank: 0.0)
     try:
         with blas_threads(1):
             plan = make_plan(graph, budget)
     except TooLargeError:
-        return Forecast(math.inf, math.inf, lambda rank: math.inf)
-    return Forecast(
-        plan.cut_bits, plan.max_modes, lambda rank: plan.build_work + 2 * NormSweep.weight * plan.work(rank)
-    )
+        return Forecast(math.inf, lambda rank: math.inf)
+    return Forecast(plan.cut_bits, lambda rank: plan.build_work + 2 * NormSweep.weight * plan.work(rank))
 
 
 def solve(
@@ -54,7 +51,7 @@ def solve(
     if _is_trivial(graph):
         return _without_sweep(graph)
     try:
-        with blas_threads(1):  # the matrices are small: a second thread does more good on a second sweep
+        with blas_threads(1):  # the matrices are small: a second thread does more good as the sweep's helper
             return Search(graph, options, budget, report).run()
     except TooLargeError as error:
         bounds = simple_bounds(graph)

@@ -1,13 +1,13 @@
 """The two orders of a sweep: of the variables, to keep the cut small, and across the cut, to keep neighbours close."""
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import scipy.sparse as sparse
 from scipy.sparse import csgraph
 
 from ttz.budget import Budget
+from ttz.graph.colouring import neighbours
 from ttz.graph.factor_graph import FactorGraph
 from ttz.transfer.drawing import edge_ends, genus, spectral, transverse, tutte
 
@@ -34,7 +34,8 @@ class Arrangement:
 
 def arrange(graph: FactorGraph, budget: Budget, keep_order: bool = False) -> Arrangement:
     """Find both orders from the graph alone; with ``keep_order``, only the one across."""
-    links, n = _adjacency(graph), graph.n_variables
+    n = graph.n_variables
+    links = neighbours(n, (group.scopes for group in graph.groups)).astype(float)
     bits = np.log2(graph.cardinalities)
     count, labels = csgraph.connected_components(links, connection="strong")
     layers, in_planar = None, 0
@@ -61,16 +62,6 @@ def arrange(graph: FactorGraph, budget: Budget, keep_order: bool = False) -> Arr
         order = np.arange(n) if keep_order else order
     planar = bool(2 * in_planar > np.count_nonzero(np.diff(links.indptr)))
     return Arrangement(order, drawing[order], layers, planar, private, _cuts(links, bits, order, private).max())
-
-
-def _adjacency(graph: FactorGraph) -> sparse.csr_array:
-    ends = [np.empty((0, 2), dtype=np.int64)]
-    for group in graph.groups:
-        ends += [group.scopes[:, list(axes)] for axes in combinations(range(group.scopes.shape[1]), 2)]
-    u, v = np.concatenate(ends).T.astype(np.int32)
-    links = sparse.csr_array((np.ones(2 * len(u)), (np.r_[u, v], np.r_[v, u])), shape=(graph.n_variables,) * 2)
-    links.data[:] = 1.0
-    return links
 
 
 def _cuts(links: sparse.csr_array, bits: np.ndarray, order: np.ndarray, private: int) -> np.ndarray:

@@ -4,18 +4,17 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.sparse
 from scipy.sparse.csgraph import breadth_first_order, reverse_cuthill_mckee
 
 from ttz.budget import Budget
+from ttz.graph.colouring import neighbours
 from ttz.graph.contraction.annealing import Tree
 from ttz.graph.contraction.orders import MAX_BITS, Merges, Meter, merges_for, min_fill_order
 from ttz.graph.contraction.plan import SECONDS_TO_PLAN_STEP, Network, Plan, make_plan
 from ttz.graph.contraction.refiner import Refiner
 from ttz.graph.contraction.steps import NARROW_PRICES, WIDE_PRICES, Prices
 from ttz.graph.contraction.tensors import BYTES_HELD, SAFE_BITS
-from ttz.graph.factor_graph import FactorGraph
-from ttz.models.mrf import FactorGroup
+from ttz.graph.factor_graph import FactorGraph, take
 
 MAX_MASK_BITS = 2e8
 """Larger graphs are neither annealed nor sliced, since the bit masks grow with the square of their size."""
@@ -55,22 +54,11 @@ def _search(graph: FactorGraph, meter: Meter, room: float | None) -> Plan:
     return make_plan(network, merges.pairs, (), prices, room)
 
 
-def _links(graph: FactorGraph) -> scipy.sparse.csr_array:
-    """Which variables share a table."""
-    ends = [np.zeros((2, 0), dtype=np.int64)]
-    ends += [
-        group.scopes.T[np.array(np.triu_indices(group.scopes.shape[1], 1))].reshape(2, -1) for group in graph.groups
-    ]
-    pairs = np.concatenate(ends, axis=1)
-    links = scipy.sparse.csr_array((np.ones(pairs.shape[1], dtype=bool), pairs), (graph.n_variables,) * 2)
-    return links + links.T
-
-
 def _growing_parts(graph: FactorGraph) -> Iterator[FactorGraph]:
     """Ever larger neighbourhoods within a large graph. If one of them is too wide, the rest need not be looked at."""
     if graph.n_factors < FIRST_PROBE:
         return
-    links = _links(graph)
+    links = neighbours(graph.n_variables, (group.scopes for group in graph.groups))
     degrees = np.diff(links.indptr)
     order = breadth_first_order(links, degrees.argmax(), return_predecessors=False)
     order = breadth_first_order(links, order[len(order) // 3], return_predecessors=False)
@@ -78,8 +66,7 @@ def _growing_parts(graph: FactorGraph) -> Iterator[FactorGraph]:
     while 4 * limit <= reach[-1]:
         inside = np.zeros(graph.n_variables, dtype=bool)
         inside[order[: max(int(np.searchsorted(reach, limit)), 2 * MAX_BITS)]] = True
-        chosen = ((group, inside[group.scopes].all(axis=1)) for group in graph.groups)
-        groups = tuple(FactorGroup(g.scopes[rows], g.tables[rows], g.index[rows]) for g, rows in chosen)
+        groups = tuple(take(group, inside[group.scopes].all(axis=1)) for group in graph.groups)
         yield FactorGraph(np.where(inside, graph.cardinalities, 1), groups)
         limit *= 4
 
@@ -88,7 +75,7 @@ def _first_trees(graph: FactorGraph, network: Network, meter: Meter) -> Iterator
     """From the given order and from a sweep, which suit lattices, and from min-fill, which suits the rest."""
     scopes, bits = network.scopes, network.bits
     yield merges_for(scopes, bits, range(len(bits)), meter)
-    links = _links(graph)
+    links = neighbours(graph.n_variables, (group.scopes for group in graph.groups))
     place = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True)) + graph.n_variables
     far_end = breadth_first_order(links, network.variables[0], return_predecessors=False)[-1]
     sweep = breadth_first_order(links, far_end, return_predecessors=False)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from ttz.budget import Budget
-from ttz.graph.factor_graph import FactorGraph, largest_magnitudes
+from ttz.graph.factor_graph import FactorGraph, largest_magnitudes, regroup, take
 from ttz.graph.simplify.ledger import STEEP, Ledger
-from ttz.graph.simplify.pruning import equal_rows, regroup, take
+from ttz.graph.simplify.pruning import equal_rows
 from ttz.models.mrf import FactorGroup
 
 SECONDS_PER_TABLE = 6e-7

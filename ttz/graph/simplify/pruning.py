@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from ttz.floats import UNIT, up
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.factor_graph import Beliefs, FactorGraph, regroup
 from ttz.graph.states import state_offsets
 from ttz.models.mrf import FactorGroup
 
@@ -95,25 +95,6 @@ def prune(graph: FactorGraph) -> Pruned:
 def impossible(graph: FactorGraph) -> FactorGraph:
     """The graph that stands for Z = 0, on the same variables."""
     return FactorGraph(np.ones_like(graph.cardinalities), (), -math.inf)
-
-
-def regroup(parts: list[FactorGroup]) -> tuple[FactorGroup, ...]:
-    """One group for each shape, with the factors in the order of ``parts``."""
-    by_shape: dict[tuple[int, ...], list[FactorGroup]] = {}
-    for part in parts:
-        if len(part.index):
-            by_shape.setdefault(part.tables.shape[1:], []).append(part)
-    return tuple(
-        FactorGroup(*map(np.concatenate, zip(*((p.scopes, p.tables, p.index) for p in same), strict=True)))
-        if len(same) > 1
-        else same[0]
-        for same in by_shape.values()
-    )
-
-
-def take(group: FactorGroup, rows: np.ndarray) -> FactorGroup:
-    """Some of a group's factors."""
-    return FactorGroup(group.scopes[rows], group.tables[rows], group.index[rows])
 
 
 def equal_rows(keys: np.ndarray) -> list[np.ndarray]:

@@ -9,16 +9,15 @@ from scipy.sparse.csgraph import connected_components
 
 from ttz.budget import Budget
 from ttz.graph.colouring import neighbours
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.factor_graph import FactorGraph, take
 from ttz.graph.simplify import prune
-from ttz.graph.simplify.pruning import take
 from ttz.methods import Method
-from ttz.methods.auto.board import SOURCES, add_up
+from ttz.methods.auto.board import SOURCES
 from ttz.methods.auto.marginals import marginals
 from ttz.methods.auto.schedule import Schedule
 from ttz.methods.auto.survey import describe
 from ttz.methods.exact import ExactOptions
-from ttz.result import Estimate
+from ttz.result import Estimate, add_up
 
 __all__ = ["METHOD", "describe"]
 

@@ -1,11 +1,10 @@
 """What the engines have found about one ln Z: the intersection of their bounds, and their estimates."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ttz.floats import down, up
 from ttz.result import Estimate
 
 SOURCES = ("log_z_from", "lower_from", "upper_from")
@@ -77,11 +76,3 @@ class Board:
         value = min(max(guess.value, self.lower), self.upper)
         error = self.width / 10 if guess.error is None else guess.error
         return Guess(guess.source, value, max(error, 4 * abs(value - guess.value)))
-
-
-def add_up(parts: Sequence[Estimate]) -> Estimate:
-    """The sum of independent parts' ln Z, with no details."""
-    if any(part.upper == -math.inf for part in parts):
-        return Estimate(-math.inf, -math.inf, -math.inf)
-    log_z, lower, upper = (math.fsum(getattr(part, name) for part in parts) for name in ("log_z", "lower", "upper"))
-    return Estimate(log_z, down(lower), up(upper))

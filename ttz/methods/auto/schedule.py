@@ -14,14 +14,14 @@ from ttz.graph.contraction.plan import SECONDS_TO_PLAN_STEP, Plan
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.simplify import components, simplify
 from ttz.methods import mean_field, tt, wmb
-from ttz.methods.auto.board import Board, Guess, add_up
+from ttz.methods.auto.board import Board, Guess
 from ttz.methods.auto.guesses import best_guess, fits_iteration
 from ttz.methods.auto.sweeps import estimates_well, is_flat, likely_error, may_prove, proves_well
 from ttz.methods.exact import ExactOptions, plan_exact, run_exact
 from ttz.methods.iterative import StartOptions
 from ttz.methods.wmb.blocks import climb
 from ttz.methods.wmb.ladder import Ladder, draw_seed
-from ttz.result import Estimate
+from ttz.result import Estimate, add_up
 
 _QUICK_TABLES = 5000
 """Up to here simplifying takes a moment, so nothing is reported before it."""
