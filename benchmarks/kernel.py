@@ -46,8 +46,8 @@ def sweep(rank, count=False):
     def run():
         guide = Guide(matrices, True)
         guide.certificate = Counter(matrices, True) if count else guide.certificate
-        while guide.certificate.block is not None:
-            guide.advance(1e-14, rank)
+        for block in matrices.blocks(forward=True):
+            guide.advance(block, 1e-14, rank)
         return guide.certificate
 
     return run

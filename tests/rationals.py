@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import mpmath
 import numpy as np
 
+from ttz.engines.transfer.proof.matrices import Block
 from ttz.tt.proof.product import Site, Step
 
 TWO = Fraction(2)
@@ -68,7 +69,7 @@ def matrix(block):
 def product_core(site):
     """The core g of a site that has both a core and an operator."""
     joined = np.tensordot(exact(site.core), exact(site.operator), (1, 2)).transpose(0, 2, 3, 1, 4)
-    return joined.reshape(len(site.core) * len(site.operator), site.states, -1)
+    return joined.reshape(len(site.core) * len(site.operator), site.operator.shape[1], -1)
 
 
 def residual(step):
@@ -80,9 +81,14 @@ def residual(step):
     return whole - (exact(step.after) if step.basis is None else exact(step.after) @ exact(step.basis))
 
 
+class _Exact(Site):
+    def times(self, carried):
+        return carried[:, None]
+
+
 def bare_step(block, after, basis):
     """A step whose block was made without rounding."""
-    return Step(Site(None, None), block, block, after, basis, None, 0)
+    return Step(_Exact(None, None), block, block, after, basis, 0)
 
 
 def one_state_step(rng, low=-1.0):
@@ -90,7 +96,7 @@ def one_state_step(rng, low=-1.0):
     site = Site(rng.uniform(low, 1, (2, 2, 2)), rng.random((1, 1, 2, 2)))
     before = rng.uniform(low, 1, (4, 2))
     block = site.times(before).reshape(2, -1)
-    return Step(site, before, block, block, None, None, 0)
+    return Step(site, before, block, block, None, 0)
 
 
 def hidden_residual_step(rng, low=-1.0):
@@ -101,15 +107,18 @@ def hidden_residual_step(rng, low=-1.0):
 
 def given(blocks):
     """What a certificate needs of the matrices."""
-    return SimpleNamespace(
-        blocks=lambda forward: iter(blocks[:: 1 if forward else -1]), constant=0.0, error=0.0, all=blocks
-    )
+    token = object()
+    blocks = [block._replace(origin=(token, b)) for b, block in enumerate(blocks)]
+    return SimpleNamespace(n_blocks=len(blocks), token=token, constant=0.0, error=0.0, all=blocks)
+
+
+def advance(sweep, choose=None):
+    """Multiply by the next of the ``given`` blocks."""
+    sweep.advance(sweep.matrices.all[-sweep.waiting if sweep.forward else sweep.waiting - 1], lambda sites: choose)
 
 
 def random_blocks(rng, positive=False):
     """Two to four blocks on up to four columns. Some columns have one state, and entries may be 0 or tiny."""
-    from ttz.engines.transfer.proof.matrices import Block
-
     width = rng.integers(1, 5)
     cuts = [[1] * width, *rng.choice([1, 2, 2, 2, 3], (rng.integers(1, 4), width)).tolist(), [1] * width]
     blocks, power = [], 1 if positive else rng.choice([1, 1, 8, 300])

@@ -1,10 +1,11 @@
-"""Low-rank bases of one matrix: the only place where a train meets LAPACK's factorisations."""
+"""Low-rank bases of one matrix: all that truncation asks of LAPACK."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 
 def svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -29,7 +30,7 @@ def pivoted_basis(matrix: np.ndarray, eps: float, max_rank: int) -> tuple[np.nda
     """
     packed, _, tau, _, _ = lapack.dgeqp3(matrix.T, lwork=40 * len(matrix) + 40)
     triangle = packed[: len(tau)] * _upper_mask(len(tau), len(matrix))
-    squares = np.einsum("ij,ij->i", triangle, triangle)
+    squares = np.vecdot(triangle, triangle)
     rank, loss = _choose_rank(squares, eps, min(len(tau), max_rank + max_rank // 4 + 2))
     rows = lapack.dorgqr(packed[:, :rank], tau[:rank], lwork=40 * rank, overwrite_a=True)[0].T
     if rank <= max_rank:
@@ -38,10 +39,29 @@ def pivoted_basis(matrix: np.ndarray, eps: float, max_rank: int) -> tuple[np.nda
     return mixing @ rows, loss + more
 
 
+def gram_basis(matrix: np.ndarray, eps: float) -> tuple[np.ndarray, float]:
+    """As :func:`pivoted_basis`, and faster again, from a pivoted Cholesky factorisation of the Gram matrix.
+
+    That squares the condition number, so the rows are only nearly orthonormal, and may miss ``eps``. The error that is
+    returned is measured afterwards.
+    """
+    gram = matrix.dot(matrix.T)
+    total = sum(gram.diagonal().tolist())
+    lower, order, rank, _ = lapack.dpstrf(gram.T, eps * eps * total / 2, 1, 1)
+    if not rank:
+        return matrix, math.inf
+    rows = blas.dtrsm(1.0, lower[:rank, :rank], matrix.take(order[:rank] - 1, 0).T, 1, 1, 1, 0, 1).T
+    rest = matrix.dot(rows.T).dot(rows)
+    rest -= matrix
+    return rows, float(np.vdot(rest, rest)) / total
+
+
 def gram_root(gram: np.ndarray) -> np.ndarray:
-    """K with K^T K = ``gram``; the root of its diagonal where that fails. It steers truncation and enters no bound."""
-    lower, failed = lapack.dpotrf(gram.T, 1)
-    return np.diag(np.sqrt(np.abs(gram.diagonal()))) if failed else lower.T
+    """K with K K^T = ``gram``; the root of its diagonal where that fails. It steers truncation and enters no bound."""
+    upper, failed = lapack.dpotrf(gram.T)
+    if failed:
+        upper, failed = lapack.dpotrf(gram.T + 1e-280 * np.eye(len(gram)))
+    return np.diag(np.sqrt(np.abs(gram.diagonal()))) if failed else upper.T
 
 
 def _choose_rank(squares: np.ndarray, eps: float, max_rank: int) -> tuple[int, float]:

@@ -11,7 +11,7 @@ from ttz.core.floats import SLACK, UNIT
 from ttz.tt.factorise import singular_basis
 from ttz.tt.proof.product import Site, multiply
 from ttz.tt.proof.residual import NormBound
-from ttz.tt.truncation import Truncation, by_grams
+from ttz.tt.truncation import Truncation, by_roots
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,13 @@ def round_cores(cores: Sequence[np.ndarray], eps: float, max_rank: int | None = 
     cores = [np.ldexp(core, -shift) for core, shift in zip(cores, shifts, strict=True)]
     tail, exponent, log_errors, log_norms = np.ones(1), sum(shifts), [], []
     for accuracy, cap in ((0.0, sys.maxsize), (eps, max_rank or sys.maxsize)):
-        sites = [Site(core, None) for core in cores] or [Site(None, None)]
+        sites = [Site(core, None) for core in cores] or [Site(np.ones((1, 1, 1)), None)]
         bound = NormBound(sites)
-        choose = Truncation(sites, by_grams(bound.grams), accuracy, cap, singular_basis)
-        product = multiply(sites, tail, choose, bound.record)
-        cores, tail, exponent = product.cores, product.tail, exponent + product.exponent
-        log_error, log_norm = bound.log2_bounds(product)
-        log_errors.append(log_error + exponent)
-        log_norms.append(log_norm + exponent)
+        choose = Truncation(sites, by_roots([root for root, _ in bound.roots]), accuracy, cap, singular_basis)
+        cores, tail, exponent = multiply(sites, tail, exponent, choose, bound.record)
+        log_error, log_norm = bound.log2_bounds(tail, exponent)
+        log_errors.append(log_error)
+        log_norms.append(log_norm)
     # Multiplying the tail into the last core rounds once more.
     size = math.sqrt(cores[-1].size) if cores else 1.0
     log_errors.append(math.log2(len(tail) * UNIT * size) + log_norms[-1])

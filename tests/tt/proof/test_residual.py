@@ -9,8 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import rationals as q
-from ttz.tt.proof.product import NoProofError, Product, Site, multiply
-from ttz.tt.proof.residual import LocalError, NormBound, add_up, gram_above, local_error, row_norms, skew_of
+from ttz.core.checks import NoProofError
+from ttz.tt.proof.product import Site, multiply, scaled
+from ttz.tt.proof.residual import NormBound, local_error, root_above, row_norms, skew_of
+
+NOISE, DROPPED, OVERLAP = 1, 2, 3
 
 
 def rngs():
@@ -20,10 +23,18 @@ def rngs():
 @pytest.mark.parametrize("scale", [1.0, 1e-200])
 def test_gram_is_above_the_exact_one(scale):
     for rng in rngs():
-        site, root = Site(scale * rng.normal(size=(2, 2, 2)), rng.random((2, 2, 2, 2))), rng.integers(-3, 4, (4, 4))
-        gram, core = (root.T @ root).astype(float), q.product_core(site)
-        truth = sum(core[:, s].T @ q.exact(gram) @ core[:, s] for s in range(2))
-        assert q.is_semidefinite(q.exact(gram_above(site, gram)) - truth)
+        site, root = Site(scale * rng.normal(size=(2, 2, 2)), rng.random((2, 2, 2, 2))), rng.uniform(-1, 1, (4, 4))
+        images = np.tensordot(q.product_core(site), q.exact(root), (0, 0))
+        found, truth = q.exact(root_above(site, root)), sum(image @ image.T for image in images)
+        assert q.is_semidefinite(found @ found.T - truth)
+        assert scale < 1 or np.abs(found @ found.T - truth).max() < 1e-10
+
+
+@pytest.mark.parametrize("factor", [1 - 1e-12, 0.0, np.nan])
+def test_a_wrong_factorisation_is_refused(monkeypatch, factor):
+    monkeypatch.setattr("ttz.tt.proof.residual.dpotrf", lambda gram: (factor * np.sqrt(gram), 0))
+    with pytest.raises(NoProofError, match="no root"):
+        root_above(Site(np.ones((1, 2, 1)), None), np.ones((1, 1)))
 
 
 def test_row_norms_cover_underflow():
@@ -38,15 +49,18 @@ def lost_subtraction_step(rng):
 def test_noise_covers_what_the_computed_residual_misses(make):
     for step in map(make, rngs()):
         missed = q.residual(step) - (0 if step.basis is None else q.exact(step.residual()))
-        assert 0 < q.squared(missed) <= Fraction(local_error(np.eye(2), step, 0).noise) ** 2 <= 1e-26
+        assert 0 < q.squared(missed) <= Fraction(local_error(np.eye(2), step)[NOISE]) ** 2 <= 1e-26
 
 
-def test_dropped_covers_cancellation_in_the_gram_matrix():
+def test_noise_covers_an_operator_s_own_error_where_nothing_is_rounded():
+    assert local_error(np.eye(1), q.bare_step(np.ones((1, 1)), np.ones((1, 1)), None))[NOISE] >= 2.0**-600
+
+
+def test_dropped_covers_cancellation_in_the_root():
     for rng in rngs():
-        line = np.array([3.0, 7.0])
-        gram, block = np.outer(line, line), np.outer([7.0, -3.0], rng.random(2)) + 1e-9 * rng.normal(size=(2, 2))
-        found = local_error(gram, q.bare_step(block, np.zeros((2, 1)), np.zeros((1, 2))), 0)
-        assert q.squared(q.exact(line) @ q.exact(block)) <= Fraction(found.dropped) ** 2
+        root, block = np.array([[0.3], [0.7]]), np.outer([0.7, -0.3], rng.random(2))
+        found = local_error(root, q.bare_step(block, np.zeros((2, 1)), np.zeros((1, 2))))
+        assert 0 < q.squared(q.exact(root).T @ q.exact(block)) <= Fraction(found[DROPPED]) ** 2 * Fraction(1001, 1000)
 
 
 @pytest.mark.parametrize("bend", [0.0, 0.1])
@@ -63,7 +77,7 @@ def test_overlap_covers_a_bent_basis_and_a_sum_that_lost_its_small_terms():
     for block, after, basis in ((cancelling, np.zeros((1, 1)), np.full((1, 64), 0.125)), (bent, bent @ bent.T, bent)):
         step = q.bare_step(block, after, basis)
         overlap = q.squared(q.exact(step.residual()) @ q.exact(basis).T)
-        assert 0 < overlap <= Fraction(local_error(np.eye(1), step, 0).overlap) ** 2 * Fraction(1001, 1000)
+        assert 0 < overlap <= Fraction(local_error(np.eye(1), step)[OVERLAP]) ** 2 * Fraction(1001, 1000)
 
 
 @pytest.mark.parametrize("term", [(1.0, 0.1, 0.0, 0.0), (1.0, 0.0, 0.1, 0.1), (1.5, 0.0, 0.1, 0.2)])
@@ -71,16 +85,25 @@ def test_errors_that_line_up_add_up(term):
     stretch, noise, dropped, _ = map(Fraction, term)
     for count in range(1, 12):
         total = sum((noise + dropped) * stretch**k for k in range(count))
-        log2_error, growth = add_up([LocalError(*term, 0)] * count)
-        assert q.below(total**2, log2_error) and not q.below(total**2, log2_error - 0.01)
-        assert growth == stretch**count
+        bound = NormBound([])
+        bound._terms = [(*term, 0)] * count
+        log2_error = bound.log2_bounds(np.zeros(1), 0)[0]
+        assert q.below(total**2, log2_error)
+        assert stretch > 1 or not q.below(total**2, log2_error - 0.01)
+
+
+def test_errors_at_right_angles_add_up_in_squares():
+    bound = NormBound([])
+    bound._terms = [(1.0, 0.0, 0.25, 0.0, 0)] * 16
+    assert 0 < bound.log2_bounds(np.zeros(1), 0)[0] < 0.01
 
 
 def test_size_covers_the_rounding_of_the_tail_s_norm():
     for rng in rngs():
-        bound, tail = NormBound([Site(None, None)]), rng.random(3)
-        multiply([Site(None, None)], np.ones(1), None, bound.record)
-        assert q.below(q.squared(tail), bound.log2_bounds(Product([], tail, 0))[1])
+        sites, tail = [Site(np.zeros((1, 1, 1)), None)], rng.random(3)
+        bound = NormBound(sites)
+        multiply(sites, np.ones(1), 0, None, bound.record)
+        assert q.below(q.squared(tail), bound.log2_bounds(tail, 0)[1])
 
 
 def test_size_covers_a_result_that_outgrows_its_tail():
@@ -88,7 +111,13 @@ def test_size_covers_a_result_that_outgrows_its_tail():
     bound, basis = NormBound(sites), np.array([[2.0, 2.0]])
     block = sites[0].times(np.ones((1, 1))).reshape(1, 2)
     bound.record(0, q.bare_step(block, np.array([[0.5]]), basis))
-    assert q.below(2, bound.log2_bounds(Product([basis.T[None]], np.array([0.5]), 0))[1])
+    assert q.below(2, bound.log2_bounds(np.array([0.5]), 0)[1])
+
+
+def test_scaling_is_exact_and_leaves_no_entry_above_one():
+    for array in (np.array([[3e200, -1e190]]), np.array([-7.0, 6.5]), np.array([1e-320, 0.0])):
+        found, exponent = scaled(array, 3)
+        assert np.abs(found).max() <= 1 and (q.exact(found) * q.TWO**exponent == 8 * q.exact(array)).all()
 
 
 def test_a_basis_out_of_range_is_refused():
@@ -106,10 +135,10 @@ def test_bounds_hold_for_hostile_bases(seed):
     sites = [Site(core, None) for core in cores]
     bound = NormBound(sites)
     try:
-        product = multiply(sites, np.ones(1), q.hostile_choice(rng), bound.record)
-        error, size = (log + product.exponent for log in bound.log2_bounds(product))
+        kept, tail, exponent = multiply(sites, np.ones(1), 0, q.hostile_choice(rng), bound.record)
+        error, size = bound.log2_bounds(tail, exponent)
     except NoProofError:
         return
-    found = q.chain(product.cores) @ q.exact(product.tail) * q.TWO**product.exponent
-    found, truth = found.reshape([core.shape[1] for core in product.cores]).T.ravel(), q.chain(cores).ravel()
+    found = q.chain(kept) @ q.exact(tail) * q.TWO**exponent
+    found, truth = found.reshape([core.shape[1] for core in kept]).T.ravel(), q.chain(cores).ravel()
     assert q.below(q.squared(truth - found), error) and q.below(q.squared(truth), size)

@@ -14,8 +14,7 @@ from ttz.engines.transfer.steering.halves import EvenSplit
 from ttz.engines.transfer.steering.network import TableNetwork
 from ttz.engines.transfer.steering.plan import price
 from ttz.engines.transfer.steering.sweep import Course, Sweep
-from ttz.engines.transfer.steering.symmetry import is_mirror_image
-from ttz.engines.transfer.steering.trains import cores_over
+from ttz.engines.transfer.steering.trains import cores_over, rank_of
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.states import state_offsets, state_rows
 
@@ -31,7 +30,7 @@ def sweep_marginals(
     fixed = _BUILDS * course.plan.build_work
     allowance = max(budget.remaining - fixed, budget.remaining / 2) / (2 + _SWEEPS)
     rights = Sweep(course, False, eps, allowance).trains(budget)
-    lefts = reversed(rights) if is_mirror_image(matrices) else _trains(course, eps, allowance, budget)
+    lefts = reversed(rights) if matrices.is_mirror_image else _trains(course, eps, allowance, budget)
     blocks, costs = matrices.blocks(forward=True), course.plan.costs.tolist()
     weights = [np.empty_like(stack) for stack in matrices.tables.stacks]
     budget.spend(fixed)
@@ -39,13 +38,13 @@ def sweep_marginals(
         outsides = []
         for b in chunk:
             outsides += _outsides(next(lefts), next(blocks), rights[b + 1])
-            budget.spend(_SWEEPS * price(costs[b], rights[b + 1].rank))
+            budget.spend(_SWEEPS * price(costs[b], rank_of(rights[b + 1])))
         for kind in matrices.kinds(chunk):
             outside = np.array([outsides[cell] for cell in (kind.cells - layout.starts[chunk.start]).tolist()]).T
             outside = outside * matrices.gauge_factors(kind)
             for t, found in enumerate(_table_weights(kind.wiring, matrices.tables_of(kind), outside)):
                 weights[kind.wiring.tables[t][0]][..., kind.rows[:, t]] = found
-    return _gather(graph, course.plan.network, matrices.tables.halved, [_normalised(found) for found in weights])
+    return _gather(graph, course.plan.network, matrices.halved, [_normalised(found) for found in weights])
 
 
 def _trains(course: Course, eps: float, allowance: float, budget: Budget) -> Iterator[Train]:
@@ -122,9 +121,7 @@ def _gather(
     """From the marginals of the stacks to those of the graph."""
     logs = LogTables(graph, network.recipes).logs if halved else []
     for s, even in halved.items():
-        marginals[s][..., even] = _normalised(
-            EvenSplit(logs[s].values[..., even]).pair_marginals(marginals[s][..., even])
-        )
+        marginals[s][..., even] = _normalised(EvenSplit(logs[s][..., even]).pair_marginals(marginals[s][..., even]))
     offsets = state_offsets(graph.cardinalities)
     variables = np.empty(offsets[-1])
     groups: list[np.ndarray] = [np.empty(group.tables.shape) for group in graph.groups]

@@ -8,10 +8,9 @@ import numpy as np
 
 from ttz.core.budget import Budget, BudgetError, blas_threads
 from ttz.core.options import check_number
-from ttz.engines.transfer.proof.matrices import Matrices
+from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.fill import make_matrices
 from ttz.engines.transfer.steering.layout import TooLargeError, afford
-from ttz.engines.transfer.steering.norms import block_log_norms
 from ttz.engines.transfer.steering.plan import make_plan
 from ttz.engines.transfer.steering.record import simple_estimate
 from ttz.engines.transfer.steering.search import Search, TTOptions
@@ -87,7 +86,7 @@ def theorem_log_eps(model: MRF | SpinModel, error: float, log_z: float | None = 
             log_z = Search(graph, TTOptions(tol=1e-3), Budget()).run().lower
         if log_z == -math.inf:
             raise ValueError("no lower bound on Z was proved, and Z may be 0. Pass log_z.")
-    log_norms = matrices.constant + math.fsum(block_log_norms(matrices))
+    log_norms = matrices.constant + math.fsum(matrices.log_norms)
     wanted, roundings = math.log(error) + log_z - log_norms, graph.n_variables - 1
     log_eps = wanted - math.log(roundings)
     if wanted > -40:
@@ -108,7 +107,7 @@ def _graph(model: MRF | SpinModel) -> FactorGraph:
     return FactorGraph.from_model(model.to_mrf() if isinstance(model, SpinModel) else model)
 
 
-def _matrices(graph: FactorGraph) -> tuple[Matrices, np.ndarray]:
+def _matrices(graph: FactorGraph) -> tuple[BlockStore, np.ndarray]:
     budget = Budget()
     try:
         plan = make_plan(graph, budget, keep_order=True, one_by_one=True, column_states=2)

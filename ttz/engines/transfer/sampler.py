@@ -9,8 +9,9 @@ from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.engines.transfer.proof.cell import Wiring
 from ttz.engines.transfer.proof.layout import CellKind, CellLayout
-from ttz.engines.transfer.proof.matrices import Block, Matrices
+from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.train import Train
+from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.plan import largest_rank
 from ttz.engines.transfer.steering.sweep import Course, Sweep
 from ttz.engines.transfer.steering.trains import cores_over
@@ -77,7 +78,7 @@ class _Drawing:
 class _Walk:
     """A batch of samples on their way through the blocks. ``modes`` has their state in each column of the cut."""
 
-    def __init__(self, matrices: Matrices, stray: float, rng: np.random.Generator, states: np.ndarray) -> None:
+    def __init__(self, matrices: BlockStore, stray: float, rng: np.random.Generator, states: np.ndarray) -> None:
         self.matrices, self.stray, self.rng, self.states = matrices, stray, rng, states
         self.every = np.arange(len(states))
         self.log_weights = np.zeros(len(states))

@@ -9,58 +9,34 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dasum
 
+from ttz.core.checks import check
 from ttz.core.floats import UNIT
 
 LARGEST = 2.0**12
 """No entry of a train's core, of its tail or of a basis may exceed this in size."""
 
 Choice = Callable[[int, np.ndarray], np.ndarray]
-"""Proposes the rows Q_k, given k and B, which it must not write to."""
-
-
-class NoProofError(ArithmeticError):
-    """A condition of the proof does not hold, so it has nothing to say."""
-
-
-def check(condition: bool | np.bool_, what: str) -> None:
-    if not condition:
-        raise NoProofError(what)
+"""Proposes the rows Q_k, given k and B."""
 
 
 class Site(NamedTuple):
-    """A train's core (r, n, r') under a matrix's core (s, m, n, s'). ``None`` passes bond and state on unchanged."""
+    """A train's core (r, n, r') under a matrix's core (s, m, n, s'). One may be ``None``, and then changes nothing."""
 
     core: np.ndarray | None
     operator: np.ndarray | None
 
     def times(self, carried: np.ndarray) -> np.ndarray:
         """g T, of shape (r s, m, p), for T of shape (r' s', p)."""
-        core, operator = self
-        width = carried.shape[1]
+        (core, operator), width = self, carried.shape[1]
         if core is not None:
-            carried = core.reshape(-1, core.shape[2]) @ carried.reshape(core.shape[2], -1)
+            r, n, r2 = core.shape
+            carried = core.reshape(-1, r2).dot(carried.reshape(r2, -1)).reshape(r, n, -1)
         if operator is None:
-            return carried.reshape(-1, self.states, width)
+            return carried
         s, m, n, s2 = operator.shape
         return (operator.reshape(s * m, n * s2) @ carried.reshape(-1, n * s2, width)).reshape(-1, m, width)
-
-    def gram(self, before: np.ndarray) -> np.ndarray:
-        """The sum over states of g^T G g, for the Gram matrix G of the part to the left."""
-        core, operator = self
-        size = len(before)
-        s, m, n, s2 = (1, self.states, self.states, 1) if operator is None else operator.shape
-        half: np.ndarray = before.reshape(size, -1, s).transpose(0, 2, 1).reshape(size * s, -1)
-        if core is not None:
-            half = half @ core.reshape(len(core), -1)
-        half = half.reshape(size, s * n, -1)
-        rank = half.shape[2]
-        if operator is not None:
-            half = operator.transpose(1, 3, 0, 2).reshape(m * s2, s * n) @ half
-            half = operator.reshape(s * m, n * s2).T @ half.reshape(size // s, s * m, -1)
-        if core is not None:
-            half = core.reshape(-1, rank).T @ half.reshape(len(core) * n, -1)
-        return half.reshape(-1, s2, rank).transpose(0, 2, 1).reshape(rank * s2, -1)
 
     def mirrored(self) -> "Site":
         core, operator = self
@@ -69,12 +45,6 @@ class Site(NamedTuple):
     def absolute(self) -> "Site":
         """The site with its core's entries made positive. The operator's must be so already."""
         return self if self.core is None else Site(np.abs(self.core), self.operator)
-
-    @property
-    def states(self) -> int:
-        """The number of states m of the product's core."""
-        array = self.core if self.operator is None else self.operator
-        return 1 if array is None else array.shape[1]
 
     @property
     def roundings(self) -> int:
@@ -86,8 +56,7 @@ class Site(NamedTuple):
 class Step(NamedTuple):
     """One site of the pass: ``block`` is g ``before`` in floats, and ``after @ basis`` replaces it.
 
-    Those three are in units of 2**``exponent``. ``core`` is the basis as the result holds it. A site with one state
-    needs no basis and leaves no core.
+    Those three are in units of 2**``exponent``. A site with one state needs no basis and leaves no core.
     """
 
     site: Site
@@ -95,7 +64,6 @@ class Step(NamedTuple):
     block: np.ndarray
     after: np.ndarray
     basis: np.ndarray | None
-    core: np.ndarray | None
     exponent: int
 
     def residual(self) -> np.ndarray:
@@ -113,29 +81,29 @@ class Step(NamedTuple):
         return error.reshape(len(self.block), -1, right.shape[1])
 
 
-class Product(NamedTuple):
-    """``cores[0] ... cores[-1] @ tail * 2**exponent``, mirrored: the last site's core leads, with its bonds swapped."""
-
-    cores: list[np.ndarray]
-    tail: np.ndarray
-    exponent: int
+def scaled(array: np.ndarray, exponent: int) -> tuple[np.ndarray, int]:
+    """``array * 2**exponent``, with the power of two moved so that no entry is above 1 in size."""
+    shift = max(math.frexp(dasum(array.ravel()))[1], -1000)
+    return array * math.ldexp(1.0, -shift), exponent + shift
 
 
-def multiply(sites: Sequence[Site], tail: np.ndarray, choose: Choice, record: Callable[[int, Step], None]) -> Product:
-    """Round the product of ``sites``, closed on the right by the vector ``tail``, (1). ``record`` gets each step."""
-    carried, exponent, cores = tail[:, None], 0, []
-    for k in range(len(sites) - 1, -1, -1):
+def multiply(
+    sites: Sequence[Site], tail: np.ndarray, exponent: int, choose: Choice, record: Callable[[int, Step], None]
+) -> tuple[list[np.ndarray], np.ndarray, int]:
+    """Round the product of ``sites`` and ``tail * 2**exponent``, (1). ``record`` gets each step.
+
+    Returns cores, tail and exponent in mirror image: the last site's core leads, with its bonds swapped.
+    """
+    carried, cores = tail[:, None], []
+    for k in reversed(range(len(sites))):
         block = sites[k].times(carried)
         size, states, width = block.shape
         after = block = block.reshape(size, -1)
-        rows = core = None
+        rows = None
         if states > 1:
             rows = choose(k, block)
-            after = block @ rows.T
-            core = rows.reshape(-1, states, width).T.copy()
-            cores.append(core)
-        record(k, Step(sites[k], carried, block, after, rows, core, exponent))
-        shift = max(math.frexp(np.abs(after).max())[1], -1000)
-        carried = after * math.ldexp(1.0, -shift)
-        exponent += shift
-    return Product(cores, carried[0], exponent)
+            after = block.dot(rows.T)
+            cores.append(rows.reshape(-1, states, width).copy().T)
+        record(k, Step(sites[k], carried, block, after, rows, exponent))
+        carried, exponent = scaled(after, exponent)
+    return cores, carried[0], exponent

@@ -5,104 +5,83 @@ Operators must lie in [0, 1], and cores and the tail within ``LARGEST``.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
+from ttz.core.checks import check
 from ttz.core.floats import SLACK, UNIT
-from ttz.tt.proof.product import LARGEST, Product, Site, Step, check
+from ttz.tt.proof.product import LARGEST, Site, Step, scaled
 
 TINY = 2.0**-400
 """Added to every error term. It covers underflow, and an error of 2**-600 in each entry of an operator."""
 
-TINY_GRAM = 2.0**-500
-"""The same for the diagonal of a Gram matrix."""
-
-
-class LocalError(NamedTuple):
-    """The terms s, n, d and p of one site. The last three are in units of 2**``exponent``."""
-
-    stretch: float
-    noise: float
-    dropped: float
-    overlap: float
-    exponent: int
-
 
 def row_norms(matrix: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ij,ij->i", matrix, matrix)) + TINY
+    return np.sqrt(np.vecdot(matrix, matrix)) + TINY
 
 
-def gram_above(site: Site, gram: np.ndarray) -> np.ndarray:
-    """A matrix above the sum of g^T ``gram`` g in the semidefinite order, (4)."""
-    mirror = site.absolute().mirrored()
-    reach = mirror.times(np.sqrt(gram.diagonal())[:, None])[:, :, 0]
-    roundings = mirror.roundings + 2
-    roundings += 0 if site.core is None else site.core[:, :, 0].size
-    roundings += 0 if site.operator is None else site.operator[:, :, 0, 0].size
-    gram = site.gram(gram)
-    gram = np.ascontiguousarray(gram + gram.T) * 0.5
-    size = len(gram)
-    gram.ravel()[:: size + 1] += SLACK * size * roundings * UNIT * np.einsum("ij,ij->i", reach, reach) + TINY_GRAM
-    return gram
+def root_above(site: Site, root: np.ndarray) -> np.ndarray:
+    """The root K of (4) after this site, from the one before it. Cholesky's factorisation only proposes it."""
+    mirror = site.mirrored()
+    reach = row_norms(mirror.absolute().times(row_norms(root)[:, None])[:, :, 0])
+    size, bound = len(reach), reach[:, None] * (UNIT * reach)
+    images = mirror.times(root).reshape(size, -1)
+    gram = images.dot(images.T)
+    roundings = 2 * mirror.roundings + images.shape[1] + 3 * size + 8
+    gram.ravel()[:: size + 1] += SLACK * size * roundings * bound.diagonal()
+    root = dpotrf(gram.T)[0].T
+    check((np.abs(root.dot(root.T) - gram) <= (2 * size + 4) * bound).all(), "a Gram matrix has no root")
+    return root
 
 
 def skew_of(basis: np.ndarray) -> float:
     """A bound on ||Q Q^T - I||, (7)."""
-    defect = basis @ basis.T
+    defect = basis.dot(basis.T)
     defect.ravel()[:: len(basis) + 1] -= 1.0
     return SLACK * (math.sqrt(np.vdot(defect, defect)) + basis.shape[1] * UNIT * float(np.vdot(basis, basis))) + TINY
 
 
-def local_error(gram: np.ndarray, step: Step, exponent: int) -> LocalError:
-    """The terms (5) to (8) of one step, where ``gram`` is above the Gram matrix of what lies to its left."""
-    scales = np.sqrt(gram.diagonal())
+def local_error(root: np.ndarray, step: Step) -> tuple[float, float, float, float]:
+    """The terms s, n, d and p of (5) to (8) for one step, given the root of what lies to its left."""
+    scales = row_norms(root)
     reach = step.site.absolute().times(row_norms(step.before)[:, None])[:, :, 0]
     noise = step.site.roundings * UNIT * float(scales @ row_norms(reach)) + TINY
     if step.basis is None:
-        return LocalError(1.0, noise, 0.0, 0.0, exponent)
+        return 1.0, noise, 0.0, 0.0
     residual, (rank, length) = step.residual(), step.basis.shape
     skew = skew_of(step.basis)
     stretch = math.sqrt(1.0 + skew)
     spread = float(scales @ row_norms(residual))
     kept = float(scales @ np.abs(step.after).sum(axis=1))
     noise += UNIT * (rank * stretch * kept + spread)
-    square = float(np.vdot(residual, gram @ residual)) + (len(gram) + residual.size) * UNIT * spread**2
+    weighed = root.T.dot(residual)
+    dropped = math.sqrt(np.vdot(weighed, weighed)) + len(root) * UNIT * spread
     overlap = skew * kept + stretch * (length * math.sqrt(rank) + rank + 1) * UNIT * (stretch * kept + spread)
-    return LocalError(stretch, noise, math.sqrt(max(square, 0.0)), overlap, exponent)
+    return stretch, noise, dropped, overlap
 
 
 class NormBound:
-    """The books of one product of ``sites``. ``grams[k]`` times a power of 4 is G_k."""
+    """The books of one product of ``sites``. ``roots[k]`` is K_k, as a matrix and a power of two."""
 
     def __init__(self, sites: Sequence[Site]) -> None:
-        self.grams, self._exponents = [np.ones((1, 1))], [0]
+        self.roots = [(np.ones((1, 1)), 0)]
         for site in sites[:-1]:
-            gram = gram_above(site, self.grams[-1])
-            shift = (math.frexp(gram.diagonal().max())[1] + 1) // 2
-            gram *= math.ldexp(1.0, -2 * shift)
-            self.grams.append(gram)
-            self._exponents.append(self._exponents[-1] + shift)
-        self._terms: list[LocalError] = []
+            root, exponent = self.roots[-1]
+            self.roots.append(scaled(root_above(site, root), exponent))
+        self._terms: list[tuple[float, float, float, float, int]] = []
 
     def record(self, k: int, step: Step) -> None:
-        self._terms.append(local_error(self.grams[k], step, self._exponents[k] + step.exponent))
+        root, exponent = self.roots[k]
+        self._terms.append((*local_error(root, step), exponent + step.exponent))
 
-    def log2_bounds(self, product: Product) -> tuple[float, float]:
-        """Upper bounds on the base-2 logs of the residual's norm and the exact product's, less ``product.exponent``."""
-        log_error, growth = add_up(self._terms[::-1])
-        log_error -= product.exponent
-        log_result = math.log2(SLACK * growth * float(row_norms(product.tail[None])[0]))
-        return log_error, float(np.logaddexp2(log_error, log_result))
-
-
-def add_up(terms: Sequence[LocalError]) -> tuple[float, float]:
-    """The base-2 log of the bound (9) on the residual's norm, and the product of the stretches."""
-    top = max(term.exponent + math.frexp(term.noise + term.dropped)[1] for term in terms)
-    error, growth = 0.0, math.prod(term.stretch for term in terms)
-    check(growth <= LARGEST, "the bases are far from orthogonal")
-    for stretch, *sizes, exponent in terms:
-        noise, dropped, overlap = (math.ldexp(size, exponent - top) for size in sizes)
-        error *= stretch
-        error = min(error + dropped, math.hypot(error + min(overlap, stretch * dropped), dropped)) + noise
-    return math.log2(SLACK * error) + top, growth
+    def log2_bounds(self, tail: np.ndarray, exponent: int) -> tuple[float, float]:
+        """Bounds on the base-2 logs of the residual's norm and the exact product's, from the result's tail, (9)."""
+        top = max(power + math.frexp(noise + dropped)[1] for _, noise, dropped, _, power in self._terms)
+        error, growth = 0.0, SLACK * math.prod(stretch for stretch, *_ in self._terms)
+        check(growth <= LARGEST, "the bases are far from orthogonal")
+        for _, *sizes, power in reversed(self._terms):
+            noise, dropped, overlap = (math.ldexp(size, power - top) for size in sizes)
+            error = math.sqrt(error**2 + 2 * error * min(overlap, dropped) + dropped**2) + noise
+        log_error = math.log2(growth * error) + top
+        return log_error, float(np.logaddexp2(log_error, math.log2(growth * row_norms(tail)) + exponent))

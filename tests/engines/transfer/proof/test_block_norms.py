@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from tests import rationals as q
+from ttz.core.checks import NoProofError
 from ttz.engines.transfer.proof.block_norms import BlockNorms, Ring, side_by_side
 from ttz.engines.transfer.proof.matrices import Block
-from ttz.tt.proof.product import NoProofError
 
 
 def alone(core):
@@ -84,7 +84,7 @@ def test_a_dropped_state_that_wins_in_the_end_is_covered():
     blocks = [Block(cores, 0) for cores in (first, *[middle] * 5, last)]
     sweep, truth = BlockNorms(q.given(blocks), True, [ring_of(block.cores, 4) for block in blocks]), q.exact([1.0])
     for block in blocks:
-        sweep.advance(lambda sites: lambda k, found: np.linalg.svd(found)[2][:1])
+        q.advance(sweep, lambda k, found: np.linalg.svd(found)[2][:1])
         truth = truth @ q.matrix(block)
         assert q.below(q.squared(truth), sweep.log2_exact[-1])
         assert q.below(q.squared(truth - q.vector(sweep.train)), sweep.log2_drift)
@@ -95,9 +95,9 @@ def test_drift_covers_its_own_arithmetic():
     for gain in np.random.default_rng(0).normal(50, 1, 20):
         rings = [SimpleNamespace(log2_norm=lambda block, gain=gain: gain + 200)] * 2
         sweep = BlockNorms(q.given([Block([np.ones((1, 1, 1, 1))], 0)] * 2), True, rings)
-        sweep.advance(lambda sites: None)
+        q.advance(sweep)
         before = sweep.log2_drift
-        sweep.advance(lambda sites: None)
+        q.advance(sweep)
         assert q.exact(sweep.log2_drift) > q.exact(before) + q.exact(gain + 200)
 
 

@@ -8,13 +8,12 @@ from tests.oracles import true_log_z
 from tests.random_models import random_grid, random_model
 from tests.tt.test_rounding import dense
 from ttz.core.budget import Budget
-from ttz.engines.transfer.proof.entrywise import covers_of
+from ttz.core.checks import NoProofError
 from ttz.engines.transfer.steering.guides import EntrywiseGuide, PaddedGuide, ResidualGuide
 from ttz.engines.transfer.steering.search import Search, TTOptions
 from ttz.engines.transfer.steering.sweep import Sweep
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.reduce import prune
-from ttz.tt.proof.product import NoProofError
 
 
 def guided(kind):
@@ -122,7 +121,9 @@ def test_covers_hold_every_state(boxes):
     sweep = EntrySweep(Search(FactorGraph.from_model(model), TTOptions(), Budget()).course, True, 1e-9, 60)
     for _ in zip(range(6), sweep, strict=False):
         pass
-    for k, cover in enumerate(covers_of(sweep.train.cores, boxes)[1:], 1):
+    sweep.guide.certificate.boxes = boxes
+    sweep.guide.certificate.cover_again()
+    for k, cover in enumerate(sweep.guide.certificate.covers[1:], 1):
         points = dense(sweep.train.cores[:k])
         points = points / np.abs(points[:, :1])
         assert (np.abs(points[:, :, None] - cover.centres) <= cover.radii).all(axis=1).any(axis=1).all()

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tests import rationals as q
+from ttz.core.checks import NoProofError
 from ttz.engines.transfer.proof.entrywise import Cover, next_cover, relative_error
-from ttz.tt.proof.product import NoProofError
 
 
 def box(centre, radii):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from tests import rationals as q
+from ttz.core.checks import NoProofError
 from ttz.engines.transfer.proof.envelope import START, Enclosure, Envelope, Join, enclose, local_bound
-from ttz.engines.transfer.proof.train import Train
 from ttz.engines.transfer.steering.joins import propose_join
-from ttz.tt.proof.product import NoProofError, Product, Site
+from ttz.tt.proof.product import Site
 
 
 def enclosure_of(*roots):
@@ -85,7 +85,7 @@ def test_the_pad_is_the_sum_of_its_terms(states, gap):
         sweep = Envelope(q.given([]), True, None)
         sweep.left = [START, START._replace(chain=lefts)]
         sweep._terms = [(rights, bounds[1], gap), (np.ones((1, states[0], 1)), bounds[0], 0)]
-        pad = sweep._pad(Product([], None, 0), Train.one())
+        pad = sweep._pad(None)
         terms = q.chain([bounds[1], lefts]) * q.TWO**gap + q.chain([rights, bounds[0]])
         assert (q.vector(pad) >= terms.ravel()).all()
 

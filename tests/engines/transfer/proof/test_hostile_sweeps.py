@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from tests import rationals as q
 from tests.engines.transfer.proof.test_block_norms import ring_of
+from ttz.core.checks import NoProofError
 from ttz.engines.transfer.proof.block_norms import BlockNorms
 from ttz.engines.transfer.proof.entrywise import Entrywise
 from ttz.engines.transfer.proof.envelope import Envelope
 from ttz.engines.transfer.proof.padded import Padded, Residuals
 from ttz.engines.transfer.steering.joins import propose_join
-from ttz.tt.proof.product import NoProofError
 
 
 def envelope(matrices, rng):
@@ -57,8 +57,8 @@ def run(kind, seed):
     matrices, choose = q.random_blocks(rng, positive=kind == "entrywise"), q.hostile_choice(rng)
     sweep, other, truth = KINDS[kind](matrices, rng), Residuals(matrices, False), q.exact([1.0])
     for block in matrices.all:
-        sweep.advance(lambda sites: choose)
-        other.advance(lambda sites: choose)
+        q.advance(sweep, choose)
+        q.advance(other, choose)
         truth, found = truth @ q.matrix(block), q.vector(sweep.train)
         if kind == "entrywise":
             assert all(abs(q.log(ratio)) <= sweep.log_change for ratio in found / truth)

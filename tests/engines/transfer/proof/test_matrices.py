@@ -10,21 +10,18 @@ from flint import arb, ctx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import ttz
-from tests.random_models import random_network
 from ttz.core.budget import Budget
+from ttz.core.checks import NoProofError
 from ttz.core.floats import UNIT
 from ttz.engines.transfer.proof.cell import Wiring, contract
 from ttz.engines.transfer.proof.layout import CellKind, CellLayout
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS, Matrices
-from ttz.engines.transfer.proof.tables import Logs, LogTables, Recipe, Source, WeightTables, _deviations
-from ttz.engines.transfer.proof.trimming import log_ratios, without_states
-from ttz.engines.transfer.steering.halves import even_halves
+from ttz.engines.transfer.proof.tables import LogTables, Recipe, WeightTables
+from ttz.engines.transfer.steering.halves import EvenSplit
 from ttz.engines.transfer.steering.layout import build_layout
 from ttz.engines.transfer.steering.network import build_network
 from ttz.engines.transfer.steering.placement import Placement, Spots, distinct_scopes
 from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.reduce import restrict
 
 SEEDS = st.integers(0, 2**32)
 QUICK = settings(max_examples=60, derandomize=True, deadline=None)
@@ -63,7 +60,7 @@ def z_of_tables(tables):
 def z_of_blocks(matrices, slack=0.0):
     """The product of the blocks, with ``slack`` added to every entry of every core."""
     vector = np.array([arb(1)])
-    for block in matrices.blocks(forward=True):
+    for block in matrices.build(range(matrices.n_blocks)):
         state = vector.reshape(1, 1, -1)  # modes done, bond, modes to do
         for core in block.cores:
             assert 0 <= core.min() <= core.max() <= 1
@@ -87,7 +84,7 @@ def plain_recipes(graph):
     """One table for each factor."""
     rows = [np.arange(len(group.scopes)) for group in graph.groups]
     return [
-        Recipe(group.scopes, [Source(g, rows[g], tuple(range(group.scopes.shape[1])), rows[g])])
+        Recipe(group.scopes, [(g, rows[g], tuple(range(group.scopes.shape[1])), rows[g])])
         for g, group in enumerate(graph.groups)
     ]
 
@@ -118,20 +115,22 @@ def test_any_proposal_gives_true_matrices(seed):
     network, layout = random_proposal(graph, rng)
 
     def halves(logs):
-        first, second = even_halves(logs)
+        first, second = EvenSplit(logs).halves()
         return first + rng.choice([0, 0, 3e-13, 1.0, np.inf, np.nan]) * rng.random(first.shape), second
 
     tables = LogTables(graph, network.recipes)
     for s, axis in network.splits:
-        tables.split(s, axis, halves if axis == 0 and network.labels[s].shape[1] == 2 else None)
+        tables.split(s, axis, halves(tables.logs[s]) if axis == 0 and network.labels[s].shape[1] == 2 else None)
     legs = network.legs
     shifts = rng.choice([0, 0, 1e-9, 0.1]) * rng.normal(size=len(legs.knot_states))
     levels = rng.choice([0, 1, 100, 1e4]) * rng.normal(size=len(legs.early))
     shifts[legs.early] += levels
     shifts[legs.late] -= levels
-    tables.shift(legs.by_stack(shifts))
-    gauge = 2.0 ** -(rng.choice([0, 3, GAUGE_BITS]) * rng.random(layout.state_offsets(1)[-1]))
-    matrices = Matrices(layout, tables.weights(), rng.choice([1.0, 1e9]), gauge)
+    for s, own in enumerate(legs.by_stack(shifts)):
+        for axis, shift in enumerate(own):
+            tables.shift(s, axis, shift)
+    gauge = 2.0 ** -(rng.choice([0, 3, GAUGE_BITS]) * rng.random(layout.shapes[layout.shapes[:, 1] > 1, 1].sum()))
+    matrices = Matrices(layout, tables.weights(), gauge)
     truth, room = true_z(graph), arb(matrices.error).exp()
     assert not truth > z_of_blocks(matrices, 2.0**-600) * room
     low = z_of_blocks(matrices)
@@ -147,7 +146,7 @@ def test_matrices_of_a_warm_model_are_accurate_in_any_layout(seed):
     tables = LogTables(graph, network.recipes)
     for s, axis in network.splits:
         tables.split(s, axis)
-    matrices, truth = Matrices(layout, tables.weights(), 1e9), true_z(graph)
+    matrices, truth = Matrices(layout, tables.weights()), true_z(graph)
     assert matrices.error < 1e-12
     assert abs(z_of_blocks(matrices) - truth) <= 1e-12 * truth.upper()
 
@@ -182,7 +181,7 @@ def test_a_damaged_layout_is_refused_or_still_right(seed):
     for s, axis in network.splits:
         logs.split(s, axis)
     truth = true_z(graph)
-    assert abs(z_of_blocks(Matrices(layout, logs.weights(), 1e9)) - truth) <= 1e-12 * truth.upper()
+    assert abs(z_of_blocks(Matrices(layout, logs.weights())) - truth) <= 1e-12 * truth.upper()
 
 
 def layout_of(blocks, tables, sizes=(2, 2)):
@@ -230,65 +229,67 @@ def test_cells_must_agree_with_the_tables():
         CellLayout(np.array([2, 2, 2]), layout.labels, layout.starts, [idle])
     graph = graph_of([2, 2], [((1, 0), np.eye(2))])
     with pytest.raises(ValueError, match="other tables"):
-        Matrices(layout, LogTables(graph, plain_recipes(graph)).weights(), 1e9)
+        Matrices(layout, LogTables(graph, plain_recipes(graph)).weights())
 
 
 def test_every_factor_is_used_once_on_its_own_variables():
     graph = graph_of([2, 2, 2], [((0, 1), np.eye(2)), ((1, 2), np.eye(2))])
     scopes, both = graph.groups[0].scopes, np.arange(2)
     for source, message in [
-        (Source(0, both[:1], (0, 1), both[:1]), "exactly once"),
-        (Source(0, 0 * both, (0, 1), 0 * both), "exactly once"),
-        (Source(0, both, (1, 0), both), "misplaced"),
-        (Source(0, both, (0, 1), both[::-1]), "misplaced"),
-        (Source(0, both, (-2, 1), both), "malformed"),
+        ((0, both[:1], (0, 1), both[:1]), "exactly once"),
+        ((0, 0 * both, (0, 1), 0 * both), "exactly once"),
+        ((0, both, (1, 0), both), "misplaced"),
+        ((0, both, (0, 1), both[::-1]), "misplaced"),
+        ((0, both, (-2, 1), both), "malformed"),
     ]:
         with pytest.raises(ValueError, match=message):
             LogTables(graph, [Recipe(scopes, [source])])
     with pytest.raises(ValueError, match="exactly once"):
-        LogTables(graph, [Recipe(scopes, [Source(0, both, (0, 1), both)], half=True)])
+        LogTables(graph, [Recipe(scopes, [(0, both, (0, 1), both)], half=True)])
 
 
 @pytest.mark.parametrize("weight", [0.0, -1.0, 2.0, 2.0 ** -(GAUGE_BITS + 1), np.nan])
 def test_a_gauge_out_of_range_is_refused(weight):
     layout = layout_of([[([[], [], [0], []], [0])], [([[], [0], [], []], [])]], [[0]], (2,))
-    tables = WeightTables(layout.sizes, layout.labels, [np.ones((2, 1))], 0.0, 0.0, {})
+    tables = WeightTables(layout.sizes, layout.labels, [np.ones((2, 1))], 0.0, 0.0)
     with pytest.raises(ValueError, match="out of range"):
-        Matrices(layout, tables, 1e9, np.array([1.0, weight]))
+        Matrices(layout, tables, np.array([1.0, weight]))
 
 
 @pytest.mark.parametrize("shift", [np.inf, -np.inf, np.nan])
 def test_shifts_must_be_finite(shift):
     graph = graph_of([2], [((0,), [0, 0])])
     with pytest.raises(ValueError, match="finite"):
-        LogTables(graph, plain_recipes(graph)).shift([[np.array([[0], [shift]])]])
+        LogTables(graph, plain_recipes(graph)).shift(0, 0, np.array([[0], [shift]]))
 
 
 def test_an_addition_is_charged():
     """(M2)"""
-    found = Logs(np.array([1.0]), np.zeros(1)).plus(np.array([0.99 * UNIT]))
-    assert abs(1 + Fraction(0.99 * UNIT) - Fraction(found.values[0])) <= found.errors[0] < 1.01 * UNIT
+    graph = graph_of([2], [((0,), [1, 1])])
+    found = LogTables(graph, plain_recipes(graph))
+    found.shift(0, 0, np.full((2, 1), 0.99 * UNIT))
+    assert abs(1 + Fraction(0.99 * UNIT) - Fraction(found.logs[0][0, 0])) <= found.errors[0][0, 0] < 1.01 * UNIT
 
 
 def test_repeated_factors_are_charged():
     """(M3): every addition rounds down."""
     terms = [1.0] + [0.99 * UNIT] * 100
     graph = graph_of([2], [((0,), [term, term]) for term in terms])
-    [logs] = LogTables(graph, [Recipe(np.array([[0]]), [Source(0, np.arange(101), (0,), np.zeros(101, int))])]).logs
-    assert 0 < abs(sum(map(Fraction, terms)) - Fraction(logs.values[0, 0])) <= logs.errors[0, 0]
+    found = LogTables(graph, [Recipe(np.array([[0]]), [(0, np.arange(101), (0,), np.zeros(101, int))])])
+    assert 0 < abs(sum(map(Fraction, terms)) - Fraction(found.logs[0][0, 0])) <= found.errors[0][0, 0]
 
 
 def test_errors_of_logs_reach_the_total():
     """(M6): the sum of three factors is computed as 0, and is 1e-9."""
     graph = graph_of([2], [((0,), [term, term]) for term in (1e8, 1e-9, -1e8)])
-    tables = LogTables(graph, [Recipe(np.array([[0]]), [Source(0, np.arange(3), (0,), np.zeros(3, int))])]).weights()
+    tables = LogTables(graph, [Recipe(np.array([[0]]), [(0, np.arange(3), (0,), np.zeros(3, int))])]).weights()
     assert_within(z_of_tables(tables), true_z(graph), tables.error)
 
 
 def test_a_weight_that_only_seems_to_underflow_is_charged():
     """(M6): the second state's log is computed as -1000, and is 1000."""
     graph = graph_of([2], [((0,), [0, term]) for term in (2.0**70, 2000.0, -(2.0**70), -1000.0)])
-    tables = LogTables(graph, [Recipe(np.array([[0]]), [Source(0, np.arange(4), (0,), np.zeros(4, int))])]).weights()
+    tables = LogTables(graph, [Recipe(np.array([[0]]), [(0, np.arange(4), (0,), np.zeros(4, int))])]).weights()
     assert_within(z_of_tables(tables), true_z(graph), tables.error)
 
 
@@ -296,7 +297,7 @@ def test_a_sum_that_overflows_leaves_no_bound():
     """(M6): the second state's log is computed as -inf, and is 0."""
     graph = graph_of([2], [((0,), [0, term]) for term in (-1e308, -1e308, 1e308, 1e308)])
     with np.errstate(over="ignore"):
-        logs = LogTables(graph, [Recipe(np.array([[0]]), [Source(0, np.arange(4), (0,), np.zeros(4, int))])])
+        logs = LogTables(graph, [Recipe(np.array([[0]]), [(0, np.arange(4), (0,), np.zeros(4, int))])])
     assert logs.weights().error == np.inf
 
 
@@ -331,27 +332,33 @@ def test_a_split_is_charged_its_deviation_or_not_used(fault):
     """(M4)"""
     graph = graph_of([2, 2], [((0, 1), np.eye(2))])
     logs = LogTables(graph, plain_recipes(graph))
-    logs.split(0, 0, lambda whole: (even_halves(whole)[0] + fault, even_halves(whole)[1]))
+    first, second = EvenSplit(logs.logs[0]).halves()
+    assert logs.split(0, 0, (first + fault, second)).tolist() == [abs(fault) < 1e-12]
     tables = logs.weights()
-    assert tables.halved[0].tolist() == [abs(fault) < 1e-12]
     assert_within(z_of_tables(tables), true_z(graph), min(tables.error, 1e-12))
+
+
+def charge_of_split(entry, fault, error=0.0):
+    """For halves of a constant table whose product is ``fault`` too large in its logs."""
+    graph = graph_of([2, 2], [((0, 1), np.full((2, 2), entry))])
+    logs = LogTables(graph, plain_recipes(graph))
+    logs.errors[0] += error
+    assert logs.split(0, 0, (np.where(np.eye(2), fault, -np.inf)[:, :, None], logs.logs[0])).all()
+    return logs._charges[-1]
 
 
 def test_the_measurement_of_a_split_allows_for_its_own_rounding():
     """(M4): first + second rounds to the table, and differs from it."""
-    first = np.where(np.eye(2), 5e-14, -np.inf)[:, :, None]
-    table = np.full((2, 2, 1), -600.0)
-    assert _deviations(Logs(table, 0 * table), first, table) >= 5e-14
-    assert _deviations(Logs(table, 0 * table + 1e-13), first, table) >= 1.5e-13
-    first = np.where(np.eye(2), UNIT / 2, -np.inf)[:, :, None]
-    assert _deviations(Logs(0 * table, 0 * table), first, 0 * table) >= UNIT / 2
+    assert charge_of_split(-600.0, 5e-14) >= 5e-14
+    assert charge_of_split(-600.0, 5e-14, 1e-13) >= 1.5e-13
+    assert charge_of_split(0.0, UNIT / 2) >= UNIT / 2
 
 
 def test_shifts_that_do_not_cancel_are_charged():
     """(M5)"""
     graph = graph_of([2], [((0,), [0, 0])] * 2)
     logs = LogTables(graph, plain_recipes(graph))
-    logs.shift([[np.array([[5.0, -4.0], [1.0, -1.0]])]])
+    logs.shift(0, 0, np.array([[5.0, -4.0], [1.0, -1.0]]))
     tables = logs.weights()
     assert_within(z_of_tables(tables), true_z(graph), min(tables.error, 1.01))
 
@@ -361,7 +368,7 @@ def test_shifts_that_only_seem_to_cancel_are_charged():
     shifts = np.array([1e8, 1e-9, -1e8])
     graph = graph_of([2], [((0,), [-shift, -shift]) for shift in shifts])
     logs = LogTables(graph, plain_recipes(graph))
-    logs.shift([[np.array([shifts, shifts])]])
+    logs.shift(0, 0, np.array([shifts, shifts]))
     tables = logs.weights()
     assert_within(z_of_tables(tables), true_z(graph), tables.error)
 
@@ -372,7 +379,7 @@ def one_cell(stack, labels, sizes, after=()):
         after
     )
     layout = layout_of(blocks, labels, sizes)
-    return layout, WeightTables(layout.sizes, layout.labels, [stack], 0.0, 0.0, {})
+    return layout, WeightTables(layout.sizes, layout.labels, [stack], 0.0, 0.0)
 
 
 def test_roundings_in_a_core_are_charged():
@@ -383,7 +390,7 @@ def test_roundings_in_a_core_are_charged():
         factors.append(max(tries, key=lambda x: Fraction(product) * Fraction(x) - Fraction(product * x)))
         product *= factors[-1]
     layout, tables = one_cell(np.array([factors, [0.0] * 200]), [[0]] * 200, (2,))
-    matrices = Matrices(layout, tables, 1e9)
+    matrices = Matrices(layout, tables)
     assert abs(z_of_blocks(matrices).log() - z_of_tables(tables).log()) > 50 * UNIT
     assert_within(z_of_blocks(matrices), z_of_tables(tables), matrices.error)
 
@@ -396,13 +403,13 @@ def test_roundings_of_the_gauge_are_charged():
         gauge.append(min(tries, key=lambda x: Fraction(x / gauge[-1]) * Fraction(gauge[-1]) / Fraction(x)))
     passing = [[([[], [0], [0], []], [])]] * 60
     layout = layout_of([[([[], [], [0], []], [0])], *passing, [([[], [0], [], []], [])]], [[0]], (2,))
-    tables = WeightTables(layout.sizes, layout.labels, [np.ones((2, 1))], 0.0, 0.0, {})
-    matrices = Matrices(layout, tables, 1e9, np.repeat(gauge, 2))
+    tables = WeightTables(layout.sizes, layout.labels, [np.ones((2, 1))], 0.0, 0.0)
+    matrices = Matrices(layout, tables, np.repeat(gauge, 2))
     assert_within(z_of_blocks(matrices), arb(2), matrices.error)
 
 
 def assert_underflow_is_covered(matrices, core, exact):
-    block = list(matrices.blocks(forward=True))[core]
+    block = matrices.build(range(matrices.n_blocks))[core]
     stored = Fraction(block.cores[0].ravel()[-1])
     assert abs(exact / Fraction(2) ** block.exponent - stored) <= Fraction(2) ** -600
 
@@ -410,7 +417,7 @@ def assert_underflow_is_covered(matrices, core, exact):
 def test_rescaling_does_not_magnify_an_underflow():
     """(M10): the core's entries are 2**-600 and, lost to underflow, 2**-1080."""
     layout, tables = one_cell(np.array([[2.0**-300] * 2, [2.0**-540] * 2]), [[0], [0]], (2,), after=[0])
-    assert_underflow_is_covered(Matrices(layout, tables, 1e9), 0, Fraction(2) ** -1080)
+    assert_underflow_is_covered(Matrices(layout, tables), 0, Fraction(2) ** -1080)
 
 
 def test_long_sums_do_not_magnify_an_underflow():
@@ -418,67 +425,24 @@ def test_long_sums_do_not_magnify_an_underflow():
     stack = np.ones((2, 302))
     stack[:, :2] = [[2.0**-500] * 2, [2.0**-540] * 2]
     layout, tables = one_cell(stack, [[0], [0], *([v] for v in range(1, 301))], (2,) * 301, after=[0])
-    assert_underflow_is_covered(Matrices(layout, tables, 1e9), 0, Fraction(2) ** -780)
+    assert_underflow_is_covered(Matrices(layout, tables), 0, Fraction(2) ** -780)
 
 
 def test_the_gauge_does_not_magnify_an_underflow():
     """(M10): an entry is lost to underflow, and would then have been divided by the smallest weight."""
     layout = layout_of([[([[], [], [0], []], [])], [([[], [0], [], []], [0, 1])]], [[0], [0]], (2,))
-    tables = WeightTables(layout.sizes, layout.labels, [np.array([[2.0**-300] * 2, [2.0**-540] * 2])], 0.0, 0.0, {})
-    matrices = Matrices(layout, tables, 1e9, np.array([1, 2.0**-GAUGE_BITS]))
+    tables = WeightTables(layout.sizes, layout.labels, [np.array([[2.0**-300] * 2, [2.0**-540] * 2])], 0.0, 0.0)
+    matrices = Matrices(layout, tables, np.array([1, 2.0**-GAUGE_BITS]))
     assert_underflow_is_covered(matrices, 1, Fraction(2) ** (GAUGE_BITS - 1080))
-
-
-@QUICK
-@given(SEEDS)
-def test_any_states_can_be_dropped_at_their_charge(seed):
-    """(M13)"""
-    rng = np.random.default_rng(seed)
-    model = random_network(rng, 10 ** rng.uniform(-1.5, 0), rng.choice([0, 0.1]))
-    factors = [(scope, table) for scope, table in model.factors if max(scope, default=0) < 5]
-    graph = FactorGraph.from_model(ttz.MRF(model.cardinalities[:5], factors, log=model.log))
-    if graph.constant == -np.inf:
-        return
-    sizes, anchors = graph.cardinalities, rng.integers(graph.cardinalities)
-    kept = log_ratios(graph, anchors) > rng.choice([-2.5, -5, 0.5])
-    kept[np.cumsum(sizes) - sizes + anchors] = True
-    try:
-        smaller = without_states(restrict(graph, np.ones(len(kept), dtype=bool)), kept, anchors).graph
-    except ValueError:
-        return
-    if smaller.constant > -np.inf:
-        ours, truth = (true_z(each) * arb(each.constant).exp() for each in (smaller, graph))
-        assert not truth > ours * arb(smaller.error).exp()
-    else:
-        assert true_z(graph) == 0
-
-
-def test_dropped_states_are_charged_tightly():
-    """(M13)"""
-    graph = graph_of([3, 2], [((0,), [0, -20, -1]), ((0, 1), [[0, 0], [5, 5], [0, 0]])])
-    whole, anchors = restrict(graph, np.ones(5, dtype=bool)), np.zeros(2, dtype=int)
-    smaller = without_states(whole, np.array([True, False, True, True, True]), anchors)
-    assert_within(true_z(smaller.graph), true_z(graph), min(smaller.graph.error, 1.01 * math.exp(-15)))
-    assert without_states(smaller, np.ones(4, dtype=bool), anchors).graph.error >= smaller.graph.error
-    with pytest.raises(ValueError, match="anchor is dropped"):
-        without_states(whole, np.array([False, True, True, True, True]), anchors)
-
-
-def test_ratios_allow_for_rounding_and_zeros():
-    """(M12): every addition rounds down."""
-    graph = graph_of([2], [((0,), [0, term]) for term in (2.0**60, 40.0, 40.0)])
-    exact = 2**60 + 80
-    assert Fraction(log_ratios(graph, np.array([0]))[1]) >= exact
-    blocked = graph_of([2, 2], [((0, 1), [[0, -np.inf], [-50, -50]])])
-    assert log_ratios(blocked, np.zeros(2, dtype=int))[1] == np.inf
 
 
 def test_halves_in_single_precision_are_measured_in_double():
     """(M4): in float32, first + second is the table."""
     graph = graph_of([2, 2], [((0, 1), np.eye(2))])
     logs = LogTables(graph, plain_recipes(graph))
+    logs.level(0)
     first, second = np.where(np.eye(2), [[[2.0**-26]], [[-(2.0**-26)]]], [[[-np.inf]], [[-1]]]).astype(np.float32)
-    logs.split(0, 0, lambda whole: (first[:, :, None], second[:, :, None]))
+    logs.split(0, 0, (first[:, :, None], second[:, :, None]))
     tables = logs.weights()
     assert_within(z_of_tables(tables), true_z(graph), tables.error)
 
@@ -486,8 +450,8 @@ def test_halves_in_single_precision_are_measured_in_double():
 @pytest.mark.parametrize(
     "refused",
     [
-        pytest.param(lambda logs: logs.split(0, 0, lambda whole: (whole, whole[:1])), id="halves"),
-        pytest.param(lambda logs: logs.shift([[np.ones((2, 1)), np.full((2, 1), np.nan)]]), id="shifts"),
+        pytest.param(lambda logs: (logs.level(0), logs.split(0, 0, (logs.logs[0], logs.logs[0][:1]))), id="halves"),
+        pytest.param(lambda logs: (logs.shift(0, 0, np.ones((2, 1))), logs.shift(0, -2, np.ones((2, 1)))), id="shifts"),
         pytest.param(lambda logs: logs.split(0, -1), id="axis"),
         pytest.param(lambda logs: logs.split(-1, 0), id="stack"),
     ],
@@ -496,7 +460,7 @@ def test_a_refused_proposal_leaves_true_tables(refused):
     """(M1)"""
     graph = graph_of([2, 2], [((0, 1), np.eye(2))])
     logs = LogTables(graph, plain_recipes(graph))
-    with pytest.raises(ValueError, match="refused"):
+    with pytest.raises(NoProofError):
         refused(logs)
     for tables in (logs.weights(), logs.weights()):
         assert_within(z_of_tables(tables), true_z(graph), tables.error)
@@ -509,18 +473,13 @@ def test_no_label_is_taken_for_the_axis_of_cells():
         contract([np.ones((1,) * 51 + (2, 2))], [list(range(52))], [])
 
 
-def test_anchors_that_would_index_as_a_mask_are_refused():
-    """(M12): the first variable's ratios would be taken against its state 0."""
-    graph = graph_of([2, 2], [((0,), [50, 0]), ((1,), [0, 0])])
-    with pytest.raises(ValueError, match="no state"):
-        log_ratios(graph, np.array([True, True]))
-
-
 def test_rows_that_would_index_as_a_mask_are_refused():
     """(M3), (M8): counting would read them as the numbers 0 and 1."""
     graph, mask = graph_of([2, 2], [((0,), [0, 1]), ((1,), [2, 7])]), np.array([False, True])
     with pytest.raises(ValueError, match="integers"):
-        LogTables(graph, [Recipe(np.array([[0], [1]]), [Source(0, mask, (0,), mask)])])
+        LogTables(graph, [Recipe(np.array([[0], [1]]), [(0, mask, (0,), mask)])])
+    with pytest.raises(ValueError, match="no list of variables"):
+        LogTables(graph_of([2, 2], []), [Recipe(mask[None], [])])
     layout = layout_of([[([[], [], [0], []], [0])], [([[], [0], [], []], [])]], [[0]], (2,))
     kinds = [kind._replace(rows=kind.rows.astype(bool)) for kind in layout.kinds]
     with pytest.raises(ValueError, match="integers"):

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from tests import rationals as q
+from ttz.core.checks import NoProofError, check
 from ttz.core.interval import Interval
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.matrices import Block
-from ttz.engines.transfer.proof.padded import Padded, Residuals, constant_train
+from ttz.engines.transfer.proof.padded import Padded, Residuals, constant_train, plus
 from ttz.engines.transfer.proof.train import Train
-from ttz.tt.proof.product import NoProofError, check
 
 
 class Point(Certificate):
@@ -42,12 +42,12 @@ def test_an_unfinished_or_misused_sweep_proves_nothing():
     matrices = q.given([Block([np.ones((1, 1, 1, 1))], 0)] * 2)
     sweeps = [Residuals(matrices, False), Padded(matrices, True), Padded(matrices, False), Residuals(matrices, True)]
     for sweep in sweeps:
-        sweep.advance(lambda sites: None)
+        q.advance(sweep)
     assert sweeps[1].interval() == Interval()
     with pytest.raises(NoProofError, match="unfinished"):
         sweeps[0].interval_with(sweeps[1])
     for sweep in sweeps:
-        sweep.advance(lambda sites: None)
+        q.advance(sweep)
     assert sweeps[0].interval_with(sweeps[1]).width < 1e-13
     for own, other in ((0, 2), (2, 1), (0, 3)):
         with pytest.raises(NoProofError):
@@ -77,19 +77,19 @@ def test_a_sum_is_not_below_its_parts(cores, exponent):
     rng = np.random.default_rng(0)
     train = Train(list(rng.normal(size=(cores, 1, 2, 1))), rng.normal(size=1), 3)
     pad = Train(list(rng.random((cores, 1, 2, 1))), rng.random(1), exponent)
-    assert (q.vector(train.plus(pad)) >= q.vector(train) + q.vector(pad)).all()
+    assert (q.vector(plus(train, pad)) >= q.vector(train) + q.vector(pad)).all()
 
 
 def test_a_pad_that_would_underflow_the_train_gives_up_the_bound():
     """On 2,300 bits of cut, a residual of 1e-10 in every entry is 2**1117 times the train's norm."""
     train = Train([np.full((1, 2, 1), 0.5**0.5)] * 2300, np.array([0.7]))
     with pytest.raises(NoProofError, match="swamps"):
-        train.plus(constant_train(train, math.log2(1e-10)))
+        plus(train, Train(train.cores, np.array([1e-10]), 1150))
 
 
 def test_a_small_pad_holds_at_any_width():
     train = Train([np.array([[[1.0], [0.0]]])] * 5000, np.array([0.7]))
-    padded = train.plus(constant_train(train, -3000.0))
+    padded = plus(train, constant_train(train, -3000.0))
     entry = q.chain([core[:, 1:] for core in padded.cores]) @ q.exact(padded.tail) * q.TWO**padded.exponent
     assert entry[0] >= Fraction(1, 2**3000)
 
@@ -102,29 +102,22 @@ def test_a_block_that_is_tried_again_is_booked_once(monkeypatch):
     """A second entry would pair every later norm with the wrong residual in (11)."""
     plain, retried = (Padded(q.given(growing_blocks()), True) for _ in range(2))
     with monkeypatch.context() as patch, pytest.raises(NoProofError):
-        patch.setattr(Train, "plus", lambda *_: check(False, "the pad swamps the train"))
-        retried.advance(lambda sites: None)
+        patch.setattr("ttz.engines.transfer.proof.padded.plus", lambda *_: check(False, "the pad swamps the train"))
+        q.advance(retried)
     for sweep in (plain, retried) * 4:
-        sweep.advance(lambda sites: None)
+        q.advance(sweep)
     assert (retried.log2_errors, retried.log2_exact) == (plain.log2_errors, plain.log2_exact)
 
 
-def test_a_sweep_whose_next_block_was_not_built_never_finishes():
-    def blocks(forward):
-        yield growing_blocks()[0]
-        raise MemoryError
-
-    matrices = q.given(growing_blocks())
-    matrices.blocks = blocks
-    sweep = Padded(matrices, True)
-    for error in (MemoryError, NoProofError):
-        with pytest.raises(error):
-            sweep.advance(lambda sites: None)
-        assert sweep.interval() == Interval()
+def test_a_block_out_of_turn_is_refused():
+    matrices, others = q.given(growing_blocks()), q.given(growing_blocks())
+    for forward, block in ((True, matrices.all[1]), (False, matrices.all[0]), (True, others.all[0])):
+        with pytest.raises(NoProofError, match="out of turn"):
+            Padded(matrices, forward).advance(block, lambda sites: None)
 
 
 def test_a_train_does_not_share_memory_with_a_proposal():
     basis = np.array([[0.6, 0.8]])
     sweep = Residuals(q.given([Block([np.ones((1, 1, 2, 1))], 0)]), True)
-    sweep.advance(lambda sites: lambda k, block: basis)
+    q.advance(sweep, lambda k, block: basis)
     assert not np.shares_memory(sweep.train.cores[0], basis)

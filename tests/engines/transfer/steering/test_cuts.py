@@ -14,7 +14,6 @@ from ttz.engines.transfer.steering.fill import make_matrices, mode_messages
 from ttz.engines.transfer.steering.layout import TooLargeError
 from ttz.engines.transfer.steering.plan import make_plan
 from ttz.engines.transfer.steering.states import trimmed
-from ttz.engines.transfer.steering.symmetry import is_mirror_image
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.messages import belief_propagation
 from ttz.graph.reduce import prune
@@ -248,7 +247,7 @@ def test_a_plan_beyond_the_budget_is_refused_before_it_is_made():
 )
 def test_a_uniform_lattice_looks_alike_from_both_ends(build, mirrored):
     graph = graph_of(shuffled(build(), 0))
-    assert is_mirror_image(make_matrices(graph, make_plan(graph, Budget()), 1e9)) == mirrored
+    assert make_matrices(graph, make_plan(graph, Budget()), 1e9).is_mirror_image == mirrored
 
 
 @pytest.mark.parametrize("table", [families.HARD_SQUARE, families.THREE_COLOURS])

@@ -116,10 +116,10 @@ def test_crossing_takes_back_the_error_of_first_order():
 
 
 @pytest.mark.parametrize("rows", [12, 13])
-def test_a_mirror_image_is_crossed_in_one_sweep(monkeypatch, rows):
+def test_a_mirror_image_is_crossed_in_one_sweep(rows):
     course = opened(models.grid(rows, 12, beta=0.44), gauge="even").course
     once = cross(course, 1e-3, Budget(), 10.0)
-    monkeypatch.setattr("ttz.engines.transfer.steering.crossing.is_mirror_image", lambda matrices: False)
+    course.matrices.is_mirror_image = False
     twice = cross(course, 1e-3, Budget(), 10.0)
     assert once.found.sweeps[0] is once.found.sweeps[1] and twice.found.sweeps[0] is not twice.found.sweeps[1]
     assert once.found.estimate.log_z == pytest.approx(twice.found.estimate.log_z, abs=1e-10)

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ttz.core.checks import check
 from ttz.core.floats import SLACK
 from ttz.core.interval import Interval
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.proof.train import Train
-from ttz.tt.proof.product import Product, check
 from ttz.tt.proof.residual import TINY
 
 MAX_TERM_BITS = 150
@@ -88,12 +88,11 @@ class BlockNorms(Residuals):
         self.log2_drift = -math.inf
         """A bound on the base-2 log of the norm of the exact product less the train."""
 
-    def _finish(self, product: Product, train: Train) -> Train:
-        assert self.block is not None
+    def _finish(self, block: Block, train: Train) -> Train:
         done = len(self.log2_errors)
-        inherited = self.log2_drift + self._rings[done].log2_norm(self.block) if done else -math.inf
+        inherited = self.log2_drift + self._rings[done].log2_norm(block) if done else -math.inf
         check(inherited < math.inf, "a block has no bound on its norm")
-        super()._finish(product, train)
+        super()._finish(block, train)
         self.log2_exact.append(float(np.logaddexp2(inherited, self.log2_sizes[-1])))
         self.log2_drift = float(np.logaddexp2(inherited, self.log2_errors[-1])) + math.log2(SLACK)
         return train

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 LEFT, BEFORE, AFTER, RIGHT = range(4)
 """A core's axes: bond to the left, modes at the cut before, modes at the cut after, bond to the right."""
@@ -59,12 +58,8 @@ class Wiring:
 
     def by_label(self, cores: np.ndarray, labels: list[int]) -> np.ndarray:
         """A view of contiguous ``cores`` with one axis for each label; a label on several sides takes the diagonal."""
-        strides, stride = dict.fromkeys(labels, 0), cores.itemsize * cores.shape[-1]
-        for label in reversed([label for side in self.sides for label in side]):
-            strides[label] += stride
-            stride *= self.sizes[label]
-        shape = [self.sizes[label] for label in labels]
-        return as_strided(cores, (*shape, cores.shape[-1]), (*strides.values(), cores.itemsize))
+        every = [label for side in self.sides for label in side]
+        return contract([cores.reshape(*(self.sizes[label] for label in every), -1)], [every], labels)
 
 
 def contract(arrays: list[np.ndarray], labels: list[list[int]], output: list[int]) -> np.ndarray:

@@ -2,43 +2,40 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
+from ttz.core.checks import check
 from ttz.core.floats import FUNCTION_ERROR
 from ttz.core.interval import Interval
-from ttz.engines.transfer.proof.matrices import Matrices
+from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.train import Train
-from ttz.tt.proof.product import Choice, Product, Site, Step, check, multiply
+from ttz.tt.proof.product import Choice, Site, Step, multiply
 
 _MAX_EXPONENT = 2**34
 """Up to here, the rounding of a few sums of logs is within ``SLACK``."""
 
 
 class Certificate:
-    """This base class proves nothing. A certificate overrides the four hooks at its end.
-
-    ``train`` is the rounded product of the blocks so far, and ``block`` the next one, or None after the last.
-    """
+    """``train`` is the rounded product of all but ``waiting`` blocks. A subclass overrides the last four methods."""
 
     def __init__(self, matrices: Matrices, forward: bool) -> None:
-        self.matrices, self.forward, self.train = matrices, forward, Train.one()
-        self._blocks = matrices.blocks(forward)
-        self.block, self._stale = next(self._blocks, None), False
+        self.matrices, self.forward = matrices, forward
+        self.train, self.waiting = Train([], np.ones(1)), matrices.n_blocks
 
-    def advance(self, propose: Callable[[list[Site]], Choice]) -> None:
+    def advance(self, block: Block, propose: Callable[[list[Site]], Choice]) -> None:
         """Multiply by the next block, with the bases proposed. If that raises, the block can be tried again."""
-        assert self.block is not None
-        check(not self._stale, "the next block could not be built")
-        sites = self.train.sites(self.block, self.forward)
+        number = self.matrices.n_blocks - self.waiting if self.forward else self.waiting - 1
+        check(block.origin == (self.matrices.token, number), "a block is out of turn")
+        train, sites = self.train, self.train.sites(block, self.forward)
         self._begin(sites)
-        product = multiply(sites, self.train.tail, propose(sites), self._record)
-        exponent = self.train.exponent + self.block.exponent + product.exponent
-        check(abs(exponent) <= _MAX_EXPONENT, "the product is out of range")
-        self.train = self._finish(product, Train(product.cores, product.tail, exponent, not self.train.mirrored))
-        self._stale = True  # an iterator that has raised would go on as if the sweep were finished
-        self.block, self._stale = next(self._blocks, None), False
+        product = multiply(sites, train.tail, train.exponent + block.exponent, propose(sites), self._record)
+        check(abs(product[2]) <= _MAX_EXPONENT, "the product is out of range")
+        self.train = self._finish(block, Train(*product, not train.mirrored))
+        self.waiting -= 1
 
     def interval(self) -> Interval:
         """What this sweep alone proves of the model's ln Z."""
-        return self._lifted(self._log_bounds()) if self.block is None else Interval()
+        return Interval() if self.waiting else self._lifted(self._log_bounds())
 
     def _lifted(self, bounds: Interval) -> Interval:
         """Allow for the logs and sums that made these bounds, and for the error of the matrices, (10)."""
@@ -52,7 +49,7 @@ class Certificate:
     def _record(self, k: int, step: Step) -> None:
         """Take note of what site ``k`` did. The sites come from the right end on."""
 
-    def _finish(self, product: Product, train: Train) -> Train:
+    def _finish(self, block: Block, train: Train) -> Train:
         """Close the books of the product, which is ``train``, or raise and leave them. Returns the next train."""
         return train
 

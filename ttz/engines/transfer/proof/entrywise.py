@@ -6,17 +6,17 @@ non-negative, no entry of the whole product changes by more than eta of itself.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ttz.core.checks import check
 from ttz.core.floats import SLACK, UNIT
 from ttz.core.interval import Interval
 from ttz.engines.transfer.proof.certificate import Certificate
-from ttz.engines.transfer.proof.matrices import Matrices
+from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.train import Train
-from ttz.tt.proof.product import Product, Site, Step, check
+from ttz.tt.proof.product import Site, Step
 from ttz.tt.proof.residual import TINY
 
 _MAX_EXTENT = 2.0**60
@@ -40,22 +40,22 @@ POINT = Cover(np.ones((1, 1)), np.zeros((1, 1)), np.ones((1, 1)), ())
 class Entrywise(Certificate):
     """Every entry of the train is within a factor exp(``log_change``) of the exact product's, (24).
 
-    ``left[k]`` covers what lies to the left of site k.
+    ``covers`` has one for each bond of the train, and ``left`` one for each site. A new one has at most ``boxes``.
     """
 
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         super().__init__(matrices, forward)
-        self.log_change = 0.0
-        self.boxes = 1
-        """The most boxes in a new cover: more are tighter and cost more."""
-        self._covers = [POINT]
+        self.log_change, self.covers, self.boxes = 0.0, [POINT], 1
 
     def cover_again(self) -> None:
         """Make the train's covers anew."""
-        self._covers = covers_of(self.train.cores, self.boxes)
+        covers = [POINT]
+        for core in self.train.cores:
+            covers.append(next_cover(covers[-1], core.T.reshape(core.shape[2], -1), self.boxes))
+        self.covers = covers
 
     def _begin(self, sites: list[Site]) -> None:
-        self.left = [self._covers[bond] for bond in np.cumsum([0] + [site.core is not None for site in sites[:-1]])]
+        self.left = [self.covers[bond] for bond in np.cumsum([0] + [site.core is not None for site in sites[:-1]])]
         self._right, self._change = [POINT], 0.0
 
     def _record(self, k: int, step: Step) -> None:
@@ -64,8 +64,8 @@ class Entrywise(Certificate):
         if step.basis is not None:
             self._right.append(next_cover(self._right[-1], step.basis, self.boxes))
 
-    def _finish(self, product: Product, train: Train) -> Train:
-        self._covers, self.log_change = self._right, self.log_change + self._change
+    def _finish(self, block: Block, train: Train) -> Train:
+        self.covers, self.log_change = self._right, self.log_change + self._change
         return train
 
     def _log_bounds(self) -> Interval:
@@ -93,14 +93,6 @@ def relative_error(left: Cover, step: Step, right: Cover) -> float:
         error += through_left(step.rounding_error(right.extents))
     check((least > 2 * error).all(), "the covers do not show that the product is positive")
     return SLACK * float((error / least).max())
-
-
-def covers_of(cores: Sequence[np.ndarray], boxes: int) -> list[Cover]:
-    """A cover for each bond of a train, from its left end on."""
-    covers = [POINT]
-    for core in cores:
-        covers.append(next_cover(covers[-1], np.ascontiguousarray(core.T).reshape(core.shape[2], -1), boxes))
-    return covers
 
 
 def next_cover(cover: Cover, basis: np.ndarray, boxes: int) -> Cover:

@@ -11,15 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ttz.core.checks import check
 from ttz.core.floats import SLACK, UNIT
 from ttz.engines.transfer.proof.matrices import Matrices
 from ttz.engines.transfer.proof.padded import Padded
 from ttz.engines.transfer.proof.train import Train
-from ttz.tt.proof.product import Product, Site, Step, check
-from ttz.tt.proof.residual import TINY, TINY_GRAM
+from ttz.tt.proof.product import Site, Step
+from ttz.tt.proof.residual import TINY
 
 LEAST_WEIGHT = 2.0**-100
 _HUGE = 2.0**100
+_TINY_SQUARE = 2.0**-500
 
 
 class Join(NamedTuple):
@@ -61,7 +63,7 @@ def enclose(before: Enclosure, site: Site, join: Callable[[np.ndarray], Join]) -
     check(shapes.shape[1:] == images.shape[1:] and roots.shape[:2] == images.shape[:2], "a join has a wrong shape")
     shapes = (shapes + shapes.swapaxes(1, 2)) / 2
     short = np.abs(weights[:, None, None] ** 2 * shapes[to] - images - roots @ roots.swapaxes(1, 2))
-    scales = np.sqrt(reach**2 + np.einsum("jab,jab->ja", roots, roots) + TINY_GRAM)
+    scales = np.sqrt(reach**2 + np.einsum("jab,jab->ja", roots, roots) + _TINY_SQUARE)
     roundings = 2 * (size + site.mirrored().roundings) + roots.shape[2] + 8
     repair = scales * np.einsum("jab,jb->ja", short, 1 / scales) + (short.shape[1] * roundings * UNIT) * scales**2
     repair = SLACK * repair / weights[:, None] ** 2
@@ -120,12 +122,13 @@ class Envelope(Padded):
         super()._record(k, step)
         left, right = self.left[k], self._right
         bound, chain = local_bound(left, step, right), np.eye(len(right.shapes))[:, None]
-        if step.core is not None:
-            self._right = enclose(right, Site(step.core, None), partial(self._join, k, step))
+        if step.basis is not None:
+            core = step.basis.reshape(len(step.basis), -1, step.before.shape[1]).T
+            self._right = enclose(right, Site(core, None), partial(self._join, k, step))
             chain = self._right.chain
         self._terms.append((chain, bound, left.exponent + step.exponent + right.exponent))
 
-    def _pad(self, product: Product, train: Train) -> Train:
+    def _pad(self, train: Train) -> Train:
         """Its bond holds a class on the right until the site of the term is passed, and then a class on the left."""
         top = max(exponent + math.frexp(bound.max())[1] for _, bound, exponent in self._terms)
         lefts = [np.zeros((0, 1, 1)), *(enclosure.chain.T for enclosure in self.left[:0:-1])]
@@ -139,4 +142,4 @@ class Envelope(Padded):
             waiting = core[:, 0] if core.shape[1] == 1 else None
             cores += [core] * (waiting is None)
         tail = np.eye(cores[-1].shape[2])[-1] if waiting is None else waiting[:, -1]
-        return Train(cores, tail, train.exponent - product.exponent + top)
+        return Train(cores, tail, top)

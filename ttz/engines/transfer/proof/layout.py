@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import csgraph, csr_array
 
-from ttz.engines.transfer.proof.cell import AFTER, BEFORE, LEFT, RIGHT, Wiring
-from ttz.engines.transfer.proof.tables import require
+from ttz.core.checks import check
+from ttz.engines.transfer.proof.cell import Wiring
 
 MAX_TERM_BITS = 400
 
@@ -22,7 +21,7 @@ class CellKind(NamedTuple):
 
 
 class CellLayout:
-    """Cells for the stacks with these ``labels``. Raises ``ValueError`` unless they meet the conditions of (M8).
+    """Cells for the stacks with these ``labels``. Raises ``NoProofError`` unless they meet the conditions of (M8).
 
     Cells are numbered block by block, left to right; block b has those from ``starts[b]`` to ``starts[b + 1]``.
     ``shapes[c]`` is the shape of core c.
@@ -31,47 +30,41 @@ class CellLayout:
     def __init__(self, sizes: np.ndarray, labels: list[np.ndarray], starts: np.ndarray, kinds: list[CellKind]) -> None:
         self.sizes, self.labels, self.starts, self.kinds = sizes, labels, starts, kinds
         self.n_blocks = len(starts) - 1
-        require(starts[0] == 0 and np.all(np.diff(starts) > 0), "every block needs a cell")
-        require(_is_permutation([kind.cells for kind in kinds], starts[-1]), "every cell needs one wiring")
+        check(starts[0] == 0 and np.all(np.diff(starts) > 0), "every block needs a cell")
+        check(_is_permutation([kind.cells for kind in kinds], starts[-1]), "every cell needs one wiring")
         self.shapes = np.empty((starts[-1], 4), dtype=np.int64)
         for wiring, cells, rows, names in kinds:
-            require(all(part.dtype.kind == "i" for part in (cells, rows, names)), "cells are given by integers")
-            require(np.all(np.diff(cells) > 0) and names.shape == (len(cells), len(wiring.sizes)), "cells are muddled")
-            require(names.min() >= 0 and np.all(sizes[names] == wiring.sizes), "a label has the wrong size")
-            require(sorted(wiring.last_use) == list(range(len(wiring.sizes))), "a cell has an idle label")
-            require(all(wiring.sizes[label] > 1 for label in wiring.outer), "a label on a side needs two states")
-            require(wiring.term_bits <= MAX_TERM_BITS, "a core could overflow")
+            check(all(part.dtype.kind == "i" for part in (cells, rows, names)), "cells are given by integers")
+            check(np.all(np.diff(cells) > 0) and names.shape == (len(cells), len(wiring.sizes)), "cells are muddled")
+            check(names.min() >= 0 and np.all(sizes[names] == wiring.sizes), "a label has the wrong size")
+            check(sorted(wiring.last_use) == list(range(len(wiring.sizes))), "a cell has an idle label")
+            check(all(wiring.sizes[label] > 1 for label in wiring.outer), "a label on a side needs two states")
+            check(wiring.term_bits <= MAX_TERM_BITS, "a core could overflow")
             self.shapes[cells] = wiring.shape
         self._check_tables()
         self._check_joins()
-
-    def state_offsets(self, side: int) -> np.ndarray:
-        """Where each cell's states at the cut ``BEFORE`` or ``AFTER`` it start, in one list of all cuts' states."""
-        return np.append(0, np.cumsum(np.where(self.shapes[:, side] > 1, self.shapes[:, side], 0)))
 
     def _check_tables(self) -> None:
         used: dict[int, list[np.ndarray]] = {s: [] for s in range(len(self.labels))}
         for wiring, _, rows, names in self.kinds:
             for t, (s, own) in enumerate(wiring.tables):
-                require(np.array_equal(self.labels[s][rows[:, t]], names[:, own]), "a table has the wrong labels")
+                check(np.array_equal(self.labels[s][rows[:, t]], names[:, own]), "a table has the wrong labels")
                 used[s].append(rows[:, t])
-        require(all(_is_permutation(used[s], len(self.labels[s])) for s in used), "every table must be in one cell")
+        check(all(_is_permutation(used[s], len(self.labels[s])) for s in used), "every table must be in one cell")
 
     def _check_joins(self) -> None:
         """Number every label of every cell. Facing sides must agree, and must join all uses of one name."""
         names = np.concatenate([kind.names.ravel() for kind in self.kinds])
-        (left, on_left), (before, on_before), (after, on_after), (right, on_right) = (
-            self._side(side) for side in (LEFT, BEFORE, AFTER, RIGHT)
-        )
+        (left, on_left), (before, on_before), (after, on_after), (right, on_right) = map(self._side, range(4))
         block = np.repeat(np.arange(self.n_blocks), np.diff(self.starts))
-        require(np.array_equal(right + 1, left) and np.array_equal(block[right], block[left]), "a bond is loose")
-        require(np.array_equal(block[after] + 1, block[before]), "a mode is loose")
-        require(np.array_equal(np.diff(after) > 0, np.diff(before) > 0), "the columns of a cut differ on its sides")
+        check(np.array_equal(right + 1, left) and np.array_equal(block[right], block[left]), "a bond is loose")
+        check(np.array_equal(block[after] + 1, block[before]), "a mode is loose")
+        check(np.array_equal(np.diff(after) > 0, np.diff(before) > 0), "the columns of a cut differ on its sides")
         ends = np.append(on_right, on_after), np.append(on_left, on_before)
-        require(np.array_equal(names[ends[0]], names[ends[1]]), "two different labels are joined")
-        joins = scipy.sparse.csr_array((np.ones(len(ends[0])), ends), shape=(len(names), len(names)))
-        require(np.bincount(names, minlength=len(self.sizes)).all(), "a label is never summed")
-        require(connected_components(joins, directed=False)[0] == len(self.sizes), "a label is summed twice")
+        check(np.array_equal(names[ends[0]], names[ends[1]]), "two different labels are joined")
+        joins = csr_array((np.ones(len(ends[0])), ends), shape=(len(names), len(names)))
+        check(np.bincount(names, minlength=len(self.sizes)).all(), "a label is never summed")
+        check(csgraph.connected_components(joins, directed=False)[0] == len(self.sizes), "a label is summed twice")
 
     def _side(self, side: int) -> tuple[np.ndarray, np.ndarray]:
         """For each label on this side of any cell, in the order of the cells: its cell, and its number."""

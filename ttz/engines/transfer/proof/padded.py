@@ -1,19 +1,20 @@
-"""The padded certificate: residuals in the 2-norm, and a sweep that stays above the exact one.
-
-See docs/guarantee.md, (11) to (14).
-"""
+"""Residuals in the 2-norm, and a padded sweep that stays above the exact one: docs/guarantee.md, (11) to (14)."""
 
 import math
 
 import numpy as np
 
-from ttz.core.floats import SLACK
+from ttz.core.checks import check
+from ttz.core.floats import SLACK, up
 from ttz.core.interval import Interval
 from ttz.engines.transfer.proof.certificate import Certificate
-from ttz.engines.transfer.proof.matrices import Matrices
+from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.train import Train
-from ttz.tt.proof.product import Product, Site, Step, check
+from ttz.tt.proof.product import LARGEST, Site, Step
 from ttz.tt.proof.residual import NormBound
+
+_LEAST_PAD = 2.0**-500
+"""A smaller entry of a pad's tail, which may have underflowed, is raised to this."""
 
 
 class Residuals(Certificate):
@@ -31,7 +32,7 @@ class Residuals(Certificate):
     def log_radius(self, other: "Residuals") -> float:
         """The log of the right side of (11), with the norms from a sweep in the ``other`` direction."""
         check(other.matrices is self.matrices and other.forward != self.forward, "the sweeps do not face each other")
-        whole = self.block is None and len(other.log2_exact) == len(self.log2_errors)
+        whole = not self.waiting and len(other.log2_exact) == len(self.log2_errors)
         check(whole and not isinstance(self, Padded), "a sweep is unfinished, or of the wrong kind")
         terms = np.r_[0.0, other.log2_exact[:-1]] + self.log2_errors[::-1]
         return math.log(2) * float(terms.max()) + math.log(SLACK * math.fsum(np.exp2(terms - terms.max())))
@@ -54,8 +55,8 @@ class Residuals(Certificate):
     def _record(self, k: int, step: Step) -> None:
         self.bound.record(k, step)
 
-    def _finish(self, product: Product, train: Train) -> Train:
-        error, size = (log + train.exponent for log in self.bound.log2_bounds(product))
+    def _finish(self, block: Block, train: Train) -> Train:
+        error, size = self.bound.log2_bounds(train.tail, train.exponent)
         self.log2_errors.append(error)
         self.log2_sizes.append(size)
         return train
@@ -64,26 +65,38 @@ class Residuals(Certificate):
 class Padded(Residuals):
     """Raises each train by a ``pad``, so that it stays above the exact product in every entry, (13)."""
 
-    def _finish(self, product: Product, train: Train) -> Train:
-        self.pad = self._pad(product, train)
-        padded = train.plus(self.pad)  # this can raise, so the books are written after it
-        super()._finish(product, train)
+    def _finish(self, block: Block, train: Train) -> Train:
+        self.pad = self._pad(train)
+        padded = plus(train, self.pad)  # this can raise, so the books are written after it
+        super()._finish(block, train)
         self.log2_exact.append(self.log2_sizes[-1])
         return padded
 
-    def _pad(self, product: Product, train: Train) -> Train:
+    def _pad(self, train: Train) -> Train:
         """A train with no entry below the residual's size. No entry of a vector exceeds its norm."""
-        return constant_train(train, self.bound.log2_bounds(product)[0] + train.exponent)
+        return constant_train(train, self.bound.log2_bounds(train.tail, train.exponent)[0])
 
     def _log_bounds(self) -> Interval:
         return Interval(upper=self.train.signed_log()[1])
 
 
 def constant_train(like: Train, log2_value: float) -> Train:
-    """At least 2**``log2_value`` in every entry. Its cores are powers of two that keep its norm near 1."""
-    halvings = np.round(np.cumsum([0.0] + [math.log2(core.shape[1]) / 2 for core in like.cores])).astype(int)
-    cores = [
-        np.full((1, core.shape[1], 1), 0.5**step) for core, step in zip(like.cores, np.diff(halvings), strict=True)
-    ]
-    whole = math.floor(log2_value)
-    return Train(cores, np.array([SLACK * 2 ** (log2_value - whole)]), whole + int(halvings[-1]))
+    """At least 2**``log2_value`` in every entry."""
+    cores, whole = [np.ones((1, core.shape[1], 1)) for core in like.cores], math.floor(log2_value)
+    return Train(cores, np.array([SLACK * 2 ** (log2_value - whole)]), whole)
+
+
+def plus(train: Train, pad: Train) -> Train:
+    """The train plus at least the non-negative ``pad``, entry by entry, (12)."""
+    shift = max(pad.exponent + math.frexp(pad.tail.max())[1] - train.exponent, 0)
+    own = np.ldexp(train.tail, -shift)
+    check(np.array_equal(np.ldexp(own, shift), train.tail), "the pad swamps the train")
+    check(all(core.max() <= LARGEST for core in pad.cores), "the pad is out of range")
+    tail = np.append(own, np.maximum(np.ldexp(pad.tail, pad.exponent - train.exponent - shift), _LEAST_PAD))
+    if not train.cores:
+        return Train([], np.array([up(math.fsum(tail))]), train.exponent + shift, train.mirrored)
+    cores = [np.concatenate([train.cores[0], pad.cores[0]], axis=2)]
+    for ours, theirs in zip(train.cores[1:], pad.cores[1:], strict=True):
+        cores.append(np.zeros((len(ours) + len(theirs), ours.shape[1], ours.shape[2] + theirs.shape[2])))
+        cores[-1][: len(ours), :, : ours.shape[2]], cores[-1][len(ours) :, :, ours.shape[2] :] = ours, theirs
+    return Train(cores, tail, train.exponent + shift, train.mirrored)

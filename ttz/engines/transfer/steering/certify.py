@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ttz.engines.transfer.proof.matrices import Matrices
+from ttz.core.checks import NoProofError
 from ttz.engines.transfer.proof.padded import Residuals
+from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.gauge import fill_work, filled, levelled, plain_matrices
 from ttz.engines.transfer.steering.guides import (
     FINEST,
@@ -24,7 +25,7 @@ from ttz.engines.transfer.steering.guides import (
     residual_costs,
 )
 from ttz.engines.transfer.steering.layout import TooLargeError
-from ttz.engines.transfer.steering.passes import Pass, entrywise_pass, log_norm, residual_pass
+from ttz.engines.transfer.steering.passes import Pass, entrywise_pass, residual_pass
 from ttz.engines.transfer.steering.plan import make_plan, price
 from ttz.engines.transfer.steering.rings import Rings, find_rings
 from ttz.engines.transfer.steering.sweep import (
@@ -35,9 +36,9 @@ from ttz.engines.transfer.steering.sweep import (
     run_together,
     shared_allowance,
 )
+from ttz.engines.transfer.steering.trains import log_ratio, norms
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.messages import belief_propagation
-from ttz.tt.proof.product import NoProofError
 
 if TYPE_CHECKING:
     from ttz.engines.transfer.steering.search import Search
@@ -217,7 +218,12 @@ class Prover:
             self.padded()
 
     def _face(
-        self, name: str, guide: Callable[[Matrices, bool], Guide], pad_eps: float, share: float, rank: int | None = None
+        self,
+        name: str,
+        guide: Callable[[BlockStore, bool], Guide],
+        pad_eps: float,
+        share: float,
+        rank: int | None = None,
     ) -> None:
         """A raised sweep one way and a plain one the other. Each pass shows which of the two, or the gauge, to mend."""
         search, fixed = self.search, self.options.eps
@@ -285,8 +291,8 @@ class Prover:
         count = min(course.plan.layout.n_blocks, _TRIAL_BLOCKS)
         course = replace(course, max_rank=min(course.max_rank, _TRIAL_RANK))
         sweep = Sweep(course, True, _TRIAL_EPS, self.budget.remaining / 8, count)
-        norms = [log_norm(train) for train in sweep.trains(self.budget)]
-        return sweep, np.diff(np.maximum(norms, -1e300))
+        logs = [log_ratio(norms(train)) for train in sweep.trains(self.budget)]
+        return sweep, np.diff(np.maximum(logs, -1e300))
 
     def _sweep(self, course: Course, guide: Guide, eps: float, allowance: float) -> Sweep:
         forward = guide.certificate.forward

@@ -14,12 +14,11 @@ import numpy as np
 
 from ttz.core.budget import Budget
 from ttz.core.result import Estimate
-from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.train import Train
+from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.passes import Pass, met_pass
 from ttz.engines.transfer.steering.sweep import Course, Sweep
-from ttz.engines.transfer.steering.symmetry import is_mirror_image
-from ttz.engines.transfer.steering.trains import closed, cores_over
+from ttz.engines.transfer.steering.trains import ONE, log_ratio, norms, overlap
 
 _OVERLAPS = 0.5
 CROSSING_WEIGHT = 2 + _OVERLAPS
@@ -27,8 +26,6 @@ CROSSING_WEIGHT = 2 + _OVERLAPS
 
 KEPT_RANK = 32
 """Up to this rank a crossing keeps its trains, from which a better gauge can be learned."""
-
-_LN2 = math.log(2)
 
 
 @dataclass(frozen=True)
@@ -72,9 +69,9 @@ class _Step(NamedTuple):
     mismatch: float
 
 
-def crossing_weight(matrices: Matrices) -> float:
+def crossing_weight(matrices: BlockStore) -> float:
     """The work of a crossing of these matrices, in sweeps."""
-    return 1 + _OVERLAPS / 2 if is_mirror_image(matrices) else CROSSING_WEIGHT
+    return 1 + _OVERLAPS / 2 if matrices.is_mirror_image else CROSSING_WEIGHT
 
 
 def cross(course: Course, eps: float, budget: Budget, allowance: float) -> Crossing:
@@ -86,7 +83,7 @@ def cross(course: Course, eps: float, budget: Budget, allowance: float) -> Cross
     if weight < CROSSING_WEIGHT:
         forward, steps = backward, list(islice(_steps(course, rights[-2::-1], rights), (count + 1) // 2))
         budget.spend(_OVERLAPS / 2 * sweep_work)
-        after = [_Step(0.0, 0.0, _value(_overlap(Train.one(), None, rights[0])), 0.0), *steps]
+        after = [_Step(0.0, 0.0, log_ratio(overlap(ONE, None, rights[0])), 0.0), *steps]
         steps += [_Step(*steps[b][1::-1], *after[b][2:]) for b in reversed(range(count // 2))]
         trains = list(zip(rights[::-1], rights, strict=True))
     else:
@@ -106,19 +103,18 @@ def cross(course: Course, eps: float, budget: Budget, allowance: float) -> Cross
 
 def _steps(course: Course, lefts: Iterable[Train], rights: list[Train]) -> Iterator[_Step]:
     """``lefts`` has the trains after each block, and ``rights`` those at every cut."""
-    before, met = Train.one(), _overlap(Train.one(), None, rights[0])
+    before, met = ONE, overlap(ONE, None, rights[0])
     for left, block, right in zip(lefts, course.matrices.blocks(forward=True), rights[1:], strict=True):
-        through, cuts = _overlap(before, block, right), [met, _overlap(left, None, right)]
+        through, cuts = overlap(before, block, right), [met, overlap(left, None, right)]
         before, met = left, cuts[1]
-        changes = (_value(cut, through) for cut in cuts)
-        norms = _log_norm(left) + _log_norm(right), left.exponent + right.exponent
-        yield _Step(next(changes), next(changes), _value(met), _value(norms, met))
+        changes = (log_ratio(cut, through) for cut in cuts)
+        yield _Step(next(changes), next(changes), log_ratio(met), log_ratio(norms(left, right), met))
 
 
 def _summed(backward: Sweep, forward: Sweep, steps: np.ndarray, trains: list[tuple[Train, Train]]) -> Crossing:
     course, (by_backward, by_forward, overlaps, mismatches) = backward.course, steps.T
     behind, ahead = np.array(backward.losses[::-1]), np.array(forward.losses)
-    one_sided = met_pass(backward, Sweep(course, True, backward.eps, 0.0, 0))
+    one_sided = met_pass((backward,), ONE, backward.losses)
     middle = float(overlaps[(len(overlaps) - 1) // 2]) + course.matrices.constant
     if np.isfinite(steps).all():
         smaller, larger = sorted(float(np.abs(part).sum()) for part in (by_backward, by_forward))
@@ -133,6 +129,7 @@ def _summed(backward: Sweep, forward: Sweep, steps: np.ndarray, trains: list[tup
         one_sided,
         estimate=Estimate(float(value)),
         sweeps=(backward, forward),
+        losses=np.array(backward.losses + forward.losses),
         log_theorem_bound=moved_bound(one_sided.log_theorem_bound, one_sided.estimate.log_z, value),
         log_mismatch=mismatch,
     )
@@ -153,38 +150,3 @@ def _doubt(smaller: float, larger: float, squares: float) -> float:
     changes are large is also a poor judge of the other.
     """
     return 0.25 * squares + 0.1 * smaller * larger + 1e-4 * smaller + 0.1 * larger * min(larger, 1.0) ** 2
-
-
-def _overlap(left: Train, block: Block | None, right: Train) -> tuple[float, int]:
-    """(x, e) with <left, block @ right> = exp(x) 2**e, or without the block; x is -inf unless that is positive."""
-    exponent, scale = left.exponent + right.exponent, 1.0
-    if block is None:
-        sites = [(a, None, b) for a, b in zip(closed(left), closed(right), strict=True)]
-    else:
-        sites = list(zip(cores_over(left, block, 1), block.cores, cores_over(right, block, 2), strict=True))  # type: ignore[arg-type]
-        exponent += block.exponent
-        scale = math.prod(float(train.tail[0]) for train in (left, right) if not train.cores)
-    joined = np.full((1, 1), scale)  # rows: the bond of left; columns: those of the block and of right
-    for before, core, after in sites:
-        if before is not None:
-            joined = before.T.reshape(-1, len(before)) @ joined
-        rank = len(joined) if before is None else before.shape[2]
-        if core is not None:
-            matrix = core.transpose(3, 2, 1, 0).reshape(core.shape[3] * core.shape[2], -1)
-            joined = matrix @ joined.reshape(rank, matrix.shape[1], -1)
-        if after is not None:
-            closing = after.transpose(1, 0, 2).reshape(-1, after.shape[2])
-            joined = joined.reshape(-1, len(closing)) @ closing
-        shift = max(math.frexp(np.abs(joined).max())[1], -1000)
-        joined, exponent = joined.reshape(rank, -1) * math.ldexp(1.0, -shift), exponent + shift
-    return math.log(joined.item()) if joined.item() > 0 else -math.inf, exponent
-
-
-def _log_norm(train: Train) -> float:
-    """Without the train's exponent."""
-    return math.log(float(np.linalg.norm(train.tail)) + 1e-300)
-
-
-def _value(number: tuple[float, int], over: tuple[float, int] = (0.0, 0)) -> float:
-    """The log of a ratio of two numbers exp(x) 2**e. The powers are large, so they are subtracted exactly."""
-    return number[0] - over[0] + (number[1] - over[1]) * _LN2

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ttz.engines.transfer.proof.matrices import Matrices
 from ttz.engines.transfer.proof.tables import LogTables
-from ttz.engines.transfer.steering.halves import MAX_STATES, even_halves
+from ttz.engines.transfer.steering.blocks import BlockStore
+from ttz.engines.transfer.steering.halves import MAX_STATES, EvenSplit
 from ttz.engines.transfer.steering.network import Legs, TableNetwork
 from ttz.engines.transfer.steering.plan import SweepPlan
 from ttz.graph.factor_graph import FactorGraph
@@ -30,13 +30,13 @@ def make_matrices(
     even: bool = True,
     levels: np.ndarray | None = None,
     gauge: np.ndarray | None = None,
-) -> Matrices:
-    """Split pair tables ``even``-ly, or copy a state, and apply both kinds of gauge. See :class:`Matrices` for one.
+) -> BlockStore:
+    """Split pair tables ``even``-ly, or copy a state, and apply both kinds of gauge. See ``Matrices`` for one.
 
     ``levels``, laid out by ``plan.mode_offsets``, is added to the logs before each mode and taken from those after it.
     """
-    network, tables = plan.network, log_tables(graph, plan.network, even)
-    span = max(_span(logs.values) for logs in tables.logs)
+    network, (tables, halved) = plan.network, log_tables(graph, plan.network, even)
+    span = max(_span(logs) for logs in tables.logs)
     if levels is not None or span > _COLD_RANGE:
         legs = network.legs
         shifts = np.zeros(len(legs.knot_states))
@@ -46,28 +46,35 @@ def make_matrices(
             span += 2 * np.abs(levels).max(initial=0.0)
         if span > _COLD_RANGE:
             _centre(tables, legs, shifts, min(span, -_FLOOR))
-        tables.shift(legs.by_stack(shifts))
-    return Matrices(plan.layout, tables.weights(), memory, gauge)
+        for s, own in enumerate(legs.by_stack(shifts)):
+            for axis, shift in enumerate(own):
+                if shift.any():
+                    tables.shift(s, axis, shift)
+    return BlockStore(plan.layout, tables.weights(), halved, memory, gauge)
 
 
-def log_tables(graph: FactorGraph, network: TableNetwork, even: bool) -> LogTables:
-    tables = LogTables(graph, network.recipes)
+def log_tables(graph: FactorGraph, network: TableNetwork, even: bool) -> tuple[LogTables, dict[int, np.ndarray]]:
+    """The network's stacks, and for those that were offered even halves, which tables took them."""
+    tables, halved = LogTables(graph, network.recipes), {}
     for s, axis in network.splits:
-        shape = tables.logs[s].values.shape
-        tables.split(s, axis, even_halves if even and len(shape) == 3 and shape[0] <= MAX_STATES else None)
-    return tables
+        if even and tables.logs[s].ndim == 3 and len(tables.logs[s]) <= MAX_STATES:
+            tables.level(s)
+            halved[s] = tables.split(s, axis, EvenSplit(tables.logs[s]).halves())
+        else:
+            tables.split(s, axis)
+    return tables, halved
 
 
 def mode_messages(
     graph: FactorGraph, plan: SweepPlan, messages: Messages, even: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log messages into each state of each mode from before it and from after it, laid out like ``levels``."""
-    network, legs, tables = plan.network, plan.network.legs, log_tables(graph, plan.network, even)
+    network, legs, tables = plan.network, plan.network.legs, log_tables(graph, plan.network, even)[0]
     sent = np.zeros(len(legs.knot_states))
     to_label = legs.by_stack(sent)
     for s, recipe in enumerate(network.recipes):
         if recipe.scopes.shape[1] == 1:
-            to_label[s][0][...] = tables.logs[s].values - finite_peak(tables.logs[s].values)
+            to_label[s][0][...] = tables.logs[s] - finite_peak(tables.logs[s])
             continue
         for g, rows, axes, places in recipe.sources:
             for own, axis in zip(to_label[s], axes, strict=True):
@@ -78,9 +85,9 @@ def mode_messages(
             for own, source in zip(to_table, axes, strict=True):
                 own[:, places] = messages.to_factor[g][source][rows].T
         to_label[t][0][...] = to_label[s][axis]
-        to_label[t][1][...] = np.logaddexp.reduce(tables.logs[t].values + to_table[axis][:, None], axis=0)
+        to_label[t][1][...] = np.logaddexp.reduce(tables.logs[t] + to_table[axis][:, None], axis=0)
         if len(to_table) == 2:
-            to_label[s][0][...] = np.logaddexp.reduce(tables.logs[s].values + to_table[1], axis=1)
+            to_label[s][0][...] = np.logaddexp.reduce(tables.logs[s] + to_table[1], axis=1)
     return legs.on_each_side(np.maximum(sent, _FLOOR))
 
 
@@ -101,7 +108,7 @@ def _centre(tables: LogTables, legs: Legs, shifts: np.ndarray, span: float) -> N
     counts = np.maximum(np.bincount(legs.knot_states, movable), 1)
     for _ in range(_CENTRING_ROUNDS):
         for logs, own, found in zip(tables.logs, legs.by_stack(shifts), legs.by_stack(best), strict=True):
-            values, axes = logs.values, range(len(own) if len(own) <= _CENTRED_AXES else 0)
+            values, axes = logs, range(len(own) if len(own) <= _CENTRED_AXES else 0)
             for axis in axes:
                 values = values + own[axis].reshape(len(own[axis]), *[1] * (len(own) - axis - 1), -1)
             for axis in axes:

@@ -10,12 +10,13 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.engines.transfer.proof.matrices import GAUGE_BITS, Matrices
+from ttz.engines.transfer.proof.matrices import GAUGE_BITS
 from ttz.engines.transfer.proof.train import Train
+from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.crossing import Crossing
 from ttz.engines.transfer.steering.fill import make_matrices, mode_messages
 from ttz.engines.transfer.steering.plan import SweepPlan
-from ttz.engines.transfer.steering.trains import closed
+from ttz.engines.transfer.steering.trains import closed, rank_of
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.messages import Messages, belief_propagation
 
@@ -28,7 +29,7 @@ _MATCHED = 0.3
 """A cut with a smaller log mismatch is left as it is."""
 
 
-def plain_matrices(graph: FactorGraph, plan: SweepPlan, budget: Budget, gauge: str) -> Matrices:
+def plain_matrices(graph: FactorGraph, plan: SweepPlan, budget: Budget, gauge: str) -> BlockStore:
     """Matrices in the gauge ``"none"``, ``"even"`` or ``"bp"``."""
     levels = bp_levels(graph, plan, budget) if gauge == "bp" else None
     return filled(graph, plan, budget, levels, even=gauge != "none")
@@ -41,7 +42,7 @@ def filled(
     levels: np.ndarray | None,
     gauge: np.ndarray | None = None,
     even: bool = True,
-) -> Matrices:
+) -> BlockStore:
     """:func:`make_matrices`, with its work spent."""
     budget.spend(fill_work(graph, plan))
     return make_matrices(graph, plan, budget.memory, even=even, levels=levels, gauge=gauge)
@@ -93,7 +94,7 @@ def balanced(crossing: Crossing, budget: Budget, slight: float = 0.0) -> tuple[n
             unknown = max(crossing.losses[max(b - 1, 0) : b + 2].max(), 1e-13) ** 2
             found, gained = _balance(left, right, unknown, slight)
             gain = max(gain, gained)
-            budget.spend(balance_work(crossing.course.plan, max(left.rank, right.rank)) / len(crossing.trains))
+            budget.spend(balance_work(crossing.course.plan, max(rank_of(left), rank_of(right))) / len(crossing.trains))
         for column in found:
             column = column if old is None else column * old[start : start + len(column)]
             weights.append(np.maximum(column / column.max(), 2.0**-GAUGE_BITS))

@@ -6,18 +6,20 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ttz.core import prices
+from ttz.core.checks import NoProofError, check
 from ttz.engines.transfer.proof.block_norms import BlockNorms, Ring
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.entrywise import Entrywise
 from ttz.engines.transfer.proof.envelope import Envelope, Join
-from ttz.engines.transfer.proof.matrices import Matrices
+from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.padded import Padded, Residuals
 from ttz.engines.transfer.proof.train import Train
 from ttz.engines.transfer.steering.joins import propose_join
 from ttz.engines.transfer.steering.plan import SweepPlan
 from ttz.tt.factorise import gram_root, pivoted_basis, singular_basis
-from ttz.tt.proof.product import NoProofError, Site, Step, check
-from ttz.tt.truncation import Basis, Truncation, Weigh, by_grams, left_grams
+from ttz.tt.proof.product import Site, Step
+from ttz.tt.proof.residual import row_norms
+from ttz.tt.truncation import Basis, Truncation, Weigh, by_roots, left_roots
 
 FINEST = 1e-14
 """Below this accuracy, rounding keeps only floating-point noise."""
@@ -37,6 +39,8 @@ class Guide:
     """The log of the last pad's norm over the train's."""
     pad_total = 0.0
     """The sum of those shares."""
+    hasty = True
+    """Whether bases may be only nearly orthonormal. A certificate would charge for that."""
 
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         self.certificate = Certificate(matrices, forward)
@@ -49,25 +53,26 @@ class Guide:
         """The relative error to which the next product is rounded."""
         return eps
 
-    def advance(self, eps: float, max_rank: int, basis: Basis = pivoted_basis) -> float:
+    def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = pivoted_basis) -> float:
         """Multiply by the next block. Returns the relative error that truncation measured."""
         made: list[Truncation] = []
 
         def propose(sites: list[Site]) -> Truncation:
-            made.append(Truncation(sites, self._weigh(sites), eps, max_rank, basis))
+            made.append(Truncation(sites, self._weigh(sites), eps, max_rank, basis, self.hasty))
             return made[0]
 
-        self.certificate.advance(propose)
+        self.certificate.advance(block, propose)
         return made[0].loss
 
     def _weigh(self, sites: list[Site]) -> Weigh:
-        return by_grams(left_grams(sites))
+        return by_roots(left_roots(sites))
 
 
 class ResidualGuide(Guide):
     """Bounds each residual in the 2-norm."""
 
     weight = 1.5
+    hasty = False
     most_loss = 0.05
     certificate: Residuals
 
@@ -78,7 +83,7 @@ class ResidualGuide(Guide):
         return residual_costs(plan)
 
     def _weigh(self, sites: list[Site]) -> Weigh:
-        return by_grams(self.certificate.bound.grams)
+        return by_roots([root for root, _ in self.certificate.bound.roots])
 
 
 class PaddedGuide(ResidualGuide):
@@ -88,8 +93,8 @@ class PaddedGuide(ResidualGuide):
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         self.certificate = Padded(matrices, forward)
 
-    def advance(self, eps: float, max_rank: int, basis: Basis = pivoted_basis) -> float:
-        loss = super().advance(eps, max_rank, basis)
+    def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = pivoted_basis) -> float:
+        loss = super().advance(block, eps, max_rank, basis)
         self.pad_share = _log_pad_norm(self.certificate.pad) - math.log(2) * self.certificate.log2_sizes[-1]
         self.pad_total += math.exp(min(self.pad_share, 0.0))
         return loss
@@ -108,19 +113,20 @@ class EntrywiseGuide(Guide):
     """Where the covers prove too coarse, the block is done again with more boxes."""
 
     weight = 3.5
+    hasty = False
     certificate: Entrywise
     _TRIES = ((8, 1.0), (64, 4.0), (256, 8.0))
 
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         self.certificate = Entrywise(matrices, forward)
 
-    def advance(self, eps: float, max_rank: int, basis: Basis = singular_basis) -> float:
+    def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = singular_basis) -> float:
         for attempt, (boxes, repeats) in enumerate(self._TRIES):
             self.certificate.boxes, self.repeats = boxes, repeats
             try:
                 if attempt:
                     self.certificate.cover_again()
-                return super().advance(eps, max_rank, basis)
+                return super().advance(block, eps, max_rank, basis)
             except NoProofError as error:
                 failure = error
         raise failure
@@ -149,8 +155,8 @@ class EnvelopeGuide(PaddedGuide):
     def accuracy(self, eps: float) -> float:
         return min(max(eps * math.exp(-self.excess), FINEST), 1e-4)
 
-    def advance(self, eps: float, max_rank: int, basis: Basis = pivoted_basis) -> float:
-        loss = super().advance(self.accuracy(eps), max_rank, basis)
+    def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = pivoted_basis) -> float:
+        loss = super().advance(block, self.accuracy(eps), max_rank, basis)
         self.excess = max(self.pad_share - math.log(loss + 30 * FINEST), self.excess - 0.5)
         check(self.excess <= self._most_excess, "the envelope has too few classes")
         return loss
@@ -159,17 +165,17 @@ class EnvelopeGuide(PaddedGuide):
         return envelope_costs(plan, self.classes)
 
     def _weigh(self, sites: list[Site]) -> Weigh:
-        return lambda k, block: gram_root(self.certificate.left[k].shapes.sum(axis=0)) @ block
+        return lambda k, block: gram_root(self.certificate.left[k].shapes.sum(axis=0)).T @ block
 
     def _joins(self, sites: list[Site]) -> Callable[[int, Step | None, np.ndarray], Join]:
-        lefts = self.certificate.bound.grams
-        rights = _right_norms(sites, self.certificate.train.tail)
+        lefts = [root for root, _ in self.certificate.bound.roots]
+        rights = left_roots([site.mirrored() for site in reversed(sites)], self.certificate.train.tail[:, None])[::-1]
 
         def join(k: int, step: Step | None, images: np.ndarray) -> Join:
             if step is None:
-                norms = np.sqrt(lefts[k + 1].diagonal())
-                return propose_join(images, norms, norms * rights[k], self.classes)
-            values = np.sqrt(np.abs(np.einsum("ab,ab->b", step.after, lefts[k] @ step.after)))
+                norms = row_norms(lefts[k + 1])
+                return propose_join(images, norms, norms * row_norms(rights[k]), self.classes)
+            values = row_norms(step.after.T @ lefts[k])
             return propose_join(images, np.ones(len(values)), values, self.classes)
 
         return join
@@ -200,13 +206,3 @@ def _log_pad_norm(pad: Train) -> float:
         size = float(gram.max()) + 1e-300
         gram, log = gram / size, log + math.log(size) / 2
     return log
-
-
-def _right_norms(sites: list[Site], tail: np.ndarray) -> list[np.ndarray]:
-    """Up to a factor, the norm of what lies to the right of each coordinate of each site's right bond."""
-    gram, norms = np.outer(tail, tail), []
-    for site in sites[:0:-1]:
-        gram = site.mirrored().gram(gram)
-        gram /= gram.diagonal().max() + 1e-300
-        norms.append(np.sqrt(np.abs(gram.diagonal())))
-    return norms[::-1]

@@ -58,7 +58,3 @@ class EvenSplit:
         """The marginals of the pairs' two variables, from those of the mode and the later variable."""
         gradient = np.linalg.solve(self._first.T, (closing / self._rest).transpose(2, 0, 1))
         return self._whole * gradient.transpose(1, 2, 0)
-
-
-def even_halves(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return EvenSplit(logs).halves()

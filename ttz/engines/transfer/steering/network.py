@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ttz.engines.transfer.proof.tables import Recipe, Source
+from ttz.engines.transfer.proof.tables import Recipe
 from ttz.engines.transfer.steering.placement import (
     Placement,
     Spots,
@@ -137,7 +137,7 @@ def build_network(
         stack_of, row_of = (part[rows] for part in places[array + 1])
         axes = np.argsort(ranks[group.scopes], axis=1)
         for same in equal_rows(np.column_stack([stack_of, axes])):
-            recipes[stack_of[same[0]]].sources.append(Source(g, same, tuple(axes[same[0]].tolist()), row_of[same]))
+            recipes[stack_of[same[0]]].sources.append((g, same, tuple(axes[same[0]].tolist()), row_of[same]))
 
     labels, turns = [recipe.scopes.copy() for recipe in recipes], [ranks[recipe.scopes[:, -1]] for recipe in recipes]
     all_sizes, homes, count = [sizes], [placement.homes], n

@@ -11,17 +11,19 @@ from ttz.core.result import Estimate
 from ttz.engines.transfer.proof.entrywise import Entrywise
 from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.proof.train import Train
-from ttz.engines.transfer.steering.norms import block_log_norms
 from ttz.engines.transfer.steering.sweep import Course, Sweep, run_together, shared_allowance
-from ttz.engines.transfer.steering.symmetry import is_mirror_image
-from ttz.engines.transfer.steering.trains import closed
+from ttz.engines.transfer.steering.trains import log_ratio, norms, overlap
 
 _LN2 = math.log(2)
+
+_GRADING = 3.0
+"""Between mirror images, a rounding moves Z by its error times the part of the far side that it drops. That part
+shrinks with the distance from the end, so the early blocks, whose ranks are low anyway, are worth more digits."""
 
 
 @dataclass(frozen=True)
 class Pass:
-    """What a pass found, for the whole model.
+    """What a pass found, for the whole model. ``losses`` has the relative error of each rounding behind the estimate.
 
     ``log_mismatch`` is the log of ||L|| ||R|| / <L, R>, by which a rounding error can grow, as far as the pass shows.
     ``log_share`` is the log of the proved error of Z over the estimate, which is telling even when it is positive.
@@ -31,6 +33,7 @@ class Pass:
     estimate: Estimate
     certificate: str | None
     sweeps: tuple[Sweep, ...]
+    losses: np.ndarray
     log_theorem_bound: float
     log_mismatch: float = 0.0
     log_share: float = math.inf
@@ -50,10 +53,6 @@ class Pass:
         """Whether a cap on the rank kept the estimate from its ``eps``."""
         return any(sweep.capped for sweep in self.estimating)
 
-    @property
-    def losses(self) -> np.ndarray:
-        return np.array([loss for sweep in self.estimating for loss in sweep.losses])
-
 
 def estimate_pass(course: Course, eps: float, budget: Budget, allowance: float, from_both_ends: bool = True) -> Pass:
     """No bounds. Sweeps from the two ends meet in the middle, since the blocks near an end need less rank.
@@ -62,29 +61,27 @@ def estimate_pass(course: Course, eps: float, budget: Budget, allowance: float, 
     """
     count = course.plan.layout.n_blocks
     half = count // 2 if from_both_ends else 0
-    if half and is_mirror_image(course.matrices):
-        backward = Sweep(course, False, eps, allowance, count - half)
-        forward = Sweep(course, True, eps, 0.0, half)
-        for work in backward:
+    if half and course.matrices.is_mirror_image:
+        sweep = Sweep(course, False, eps, allowance, count - half, grading=_GRADING)
+        for work in sweep:
             budget.spend(work)
-            if len(backward.losses) == half:
-                forward.guide.certificate.train, forward.losses = backward.train, backward.losses[:]
-        return met_pass(backward, forward)
+            if len(sweep.losses) == half:
+                left = sweep.train
+        return met_pass((sweep,), left, sweep.losses + sweep.losses[:half])
     each = shared_allowance(course, allowance) if half else allowance
     backward, forward = Sweep(course, False, eps, each, count - half), Sweep(course, True, eps, each, half)
     run_together(backward, forward, budget)
-    return met_pass(backward, forward)
+    return met_pass((backward, forward), forward.train, backward.losses + forward.losses)
 
 
-def met_pass(backward: Sweep, forward: Sweep) -> Pass:
-    """The estimate of two sweeps that have been run, and end at the same cut."""
-    course = backward.course
-    sign, value = _dot(forward.train, backward.train).signed_log()
-    mismatch = log_norm(forward.train) + log_norm(backward.train) - value if sign > 0 else math.inf
-    growth = sum(math.log1p(loss + FUNCTION_ERROR) for loss in backward.losses + forward.losses)
-    return Pass(
-        Estimate(value + course.matrices.constant), None, (backward, forward), _theorem(course, growth), mismatch
-    )
+def met_pass(sweeps: tuple[Sweep, ...], left: Train, losses: list[float]) -> Pass:
+    """The estimate at the cut where the leading sweep, a backward one, has ended. ``losses`` are both sides'."""
+    course, right = sweeps[0].course, sweeps[0].train
+    met = overlap(left, None, right)
+    sign, value = met.signed_log()
+    mismatch = log_ratio(norms(left, right), met) if sign > 0 else math.inf
+    theorem = _theorem(course, sum(math.log1p(loss + FUNCTION_ERROR) for loss in losses))
+    return Pass(Estimate(value + course.matrices.constant), None, sweeps, np.array(losses), theorem, mismatch)
 
 
 def residual_pass(name: str, sweep: Sweep, other: Sweep) -> Pass:
@@ -95,10 +92,10 @@ def residual_pass(name: str, sweep: Sweep, other: Sweep) -> Pass:
     interval = own.interval_with(facing) & own.interval() & facing.interval()
     estimate, theorem = Estimate(value + course.matrices.constant, *interval), _theorem(course, _growth(sweep, own))
     if sign <= 0:
-        return Pass(estimate, name, (sweep, other), theorem, math.inf, math.inf, math.inf)
+        return Pass(estimate, name, (sweep, other), np.array(sweep.losses), theorem, math.inf, math.inf, math.inf)
     mismatch = _LN2 * ((np.r_[0.0, facing.log2_sizes[:-1]] + own.log2_sizes[::-1]).max() - facing.log2_sizes[-1])
     share, overshoot = own.log_radius(facing) - value, _LN2 * facing.log2_exact[-1] - value
-    return Pass(estimate, name, (sweep, other), theorem, float(mismatch), share, overshoot)
+    return Pass(estimate, name, (sweep, other), np.array(sweep.losses), theorem, float(mismatch), share, overshoot)
 
 
 def entrywise_pass(sweep: Sweep) -> Pass:
@@ -106,12 +103,7 @@ def entrywise_pass(sweep: Sweep) -> Pass:
     own, course = sweep.guide.certificate, sweep.course
     assert isinstance(own, Entrywise)
     estimate = Estimate(own.train.signed_log()[1] + course.matrices.constant, *own.interval())
-    return Pass(estimate, "entrywise", (sweep,), _theorem(course, own.log_change))
-
-
-def log_norm(train: Train) -> float:
-    """Of a train with orthogonal cores."""
-    return Train([], np.array([np.linalg.norm(train.tail)]), train.exponent).signed_log()[1]
+    return Pass(estimate, "entrywise", (sweep,), np.array(sweep.losses), _theorem(course, own.log_change))
 
 
 def _growth(sweep: Sweep, own: Residuals) -> float:
@@ -120,8 +112,8 @@ def _growth(sweep: Sweep, own: Residuals) -> float:
     That norm is known from above only. The theorem needs no more than that eps is at least the residual over the
     theorem's own bound on the norm, so that is made sure of.
     """
-    growth, bound, norms = 0.0, 0.0, block_log_norms(own.matrices)[:: 1 if sweep.forward else -1]
-    for norm, error, size in zip(norms.tolist(), own.log2_errors, own.log2_sizes, strict=True):
+    growth, bound, log_norms = 0.0, 0.0, sweep.course.matrices.log_norms[:: 1 if sweep.forward else -1]
+    for norm, error, size in zip(log_norms.tolist(), own.log2_errors, own.log2_sizes, strict=True):
         bound += norm
         step = float(np.logaddexp(0.0, _LN2 * error - min(_LN2 * size, bound) + math.log(SLACK)))
         growth, bound = growth + step, bound + step
@@ -130,16 +122,6 @@ def _growth(sweep: Sweep, own: Residuals) -> float:
 
 def _theorem(course: Course, growth: float) -> float:
     """ln of (product of the norms) (product of (1 + eps) - 1), counting the entries' own error as one more eps."""
-    log_norms = math.fsum(block_log_norms(course.matrices))
+    log_norms = math.fsum(course.matrices.log_norms)
     growth += course.matrices.error + 2 * FUNCTION_ERROR * (1 + abs(log_norms) + abs(course.matrices.constant))
     return course.matrices.constant + log_norms + growth + math.log(-math.expm1(-growth))
-
-
-def _dot(first: Train, second: Train) -> Train:
-    """The scalar product, as a train with no cores. Its rounding error is not bounded."""
-    overlap, exponent = np.ones((1, 1)), first.exponent + second.exponent
-    for a, b in zip(closed(first), closed(second), strict=True):
-        overlap = a.reshape(-1, a.shape[2]).T @ (overlap @ b.reshape(len(b), -1)).reshape(-1, b.shape[2])
-        shift = math.frexp(np.abs(overlap).max())[1]
-        overlap, exponent = np.ldexp(overlap, -shift), exponent + shift
-    return Train([], overlap[0], exponent)

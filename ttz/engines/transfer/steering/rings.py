@@ -8,7 +8,8 @@ import numpy as np
 from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.engines.transfer.proof.block_norms import MAX_TERM_BITS, Places, Ring
-from ttz.engines.transfer.proof.matrices import Block, Matrices
+from ttz.engines.transfer.proof.matrices import Block
+from ttz.engines.transfer.steering.blocks import BlockStore
 
 _MOST_KINDS = 10
 
@@ -76,7 +77,7 @@ class Rings:
         return found[-1] if found else math.inf
 
 
-def find_rings(matrices: Matrices, budget: Budget) -> Rings | None:
+def find_rings(matrices: BlockStore, budget: Budget) -> Rings | None:
     """None unless the blocks are of a few kinds, up to a factor and to rounding."""
     numbers: dict[bytes, int] = {}
     blocks: list[Block] = []

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -43,8 +44,9 @@ class Rows(NamedTuple):
     def spots(self, scopes: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
         """The variables' blocks, and the scopes' blocks and slots."""
         blocks = (self.first + self.offset) // self.period
-        slots = [self.low[scope.T].max(axis=0) if self.upper else self.high[scope.T].min(axis=0) for scope in scopes]
-        return blocks, [blocks[scope.T].max(axis=0) for scope in scopes], slots
+        ends, pick = (self.low, np.maximum) if self.upper else (self.high, np.minimum)
+        slots = [reduce(pick, (ends[column] for column in scope.T)) for scope in scopes]
+        return blocks, [reduce(np.maximum, (blocks[column] for column in scope.T)) for scope in scopes], slots
 
 
 class RatedRows(NamedTuple):
@@ -75,7 +77,7 @@ def find_rows(
         sample = scopes if len(sizes) <= 2 * _SAMPLE else [scope[abs(middle[scope[:, 0]]) <= reach] for scope in scopes]
         if not any(map(len, sample)):
             sample = scopes
-        best = _tuned(rows, np.log2(sizes), sample, budget)
+        best = _tuned(rows, regular, np.log2(sizes), sample, budget)
         found.append(best if regular or sample is scopes else _rate(best.rows, np.log2(sizes), scopes, budget))
     distinct: list[RatedRows] = []
     for rated in sorted(found, key=lambda rated: float(f"{rated.burden:.6g}")):
@@ -178,13 +180,16 @@ def _parallel(ours: np.ndarray, theirs: np.ndarray) -> bool:
     return bool((ours @ theirs) ** 2 >= 0.9 * (ours @ ours) * (theirs @ theirs))
 
 
-def _tuned(rows: Rows, bits: np.ndarray, scopes: list[np.ndarray], budget: Budget) -> RatedRows:
+def _tuned(rows: Rows, regular: bool, bits: np.ndarray, scopes: list[np.ndarray], budget: Budget) -> RatedRows:
     """Try both rules for the slots, and blocks of more layers for as long as that helps."""
 
     def best_of(choices: list[Rows]) -> RatedRows:
         return min((_rate(choice, bits, scopes, budget) for choice in choices), key=lambda rated: rated.burden)
 
-    best = best_of([rows, rows._replace(upper=False)])
+    best = _rate(rows, bits, scopes, budget)
+    if regular and 0 < best.worst_bond_bits < 1.01 * bits.max():
+        return best  # all its cuts are alike, and no bond could hold less than this one variable
+    best = min(best, best_of([rows._replace(upper=False)]), key=lambda rated: rated.burden)
     for period in range(2, _MAX_PERIOD + 1):
         rules = [best.rows.upper] if period > 2 else [True, False]
         longer = best_of([rows._replace(upper=u, period=period, offset=o) for o in range(period) for u in rules])

@@ -9,7 +9,8 @@ import numpy as np
 
 from ttz.core.budget import Budget
 from ttz.core.interval import Interval
-from ttz.engines.transfer.proof.matrices import GAUGE_BITS, Matrices
+from ttz.engines.transfer.proof.matrices import GAUGE_BITS
+from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.crossing import CROSSING_WEIGHT, KEPT_RANK, Crossing, cross
 from ttz.engines.transfer.steering.gauge import (
     balance_work,
@@ -123,7 +124,7 @@ class Scout:
             return gain
         return 0.0
 
-    def _opening(self, plan: SweepPlan) -> Matrices:
+    def _opening(self, plan: SweepPlan) -> BlockStore:
         graph, budget = self.graph, self.budget
         work, memory = convex_setup(graph) if self.gauge == "convex" else (math.inf, 0.0)
         if plan.cut_bits and budget.affords(8 * work - 0.2, 2 * memory):
@@ -182,7 +183,7 @@ class Scout:
                 break
         return crossing
 
-    def _convex_matrices(self, plan: SweepPlan) -> Matrices:
+    def _convex_matrices(self, plan: SweepPlan) -> BlockStore:
         self._levels = None
         if self._convex is not None and plan.cut_bits:
             self._levels = levelled(self.graph, plan, self._convex.messages(), 1e3 + 100 * min(self.temper.span, 1e6))
@@ -281,9 +282,7 @@ class Scout:
         slight = 0.1 if self.options.certify and self.temper.stages < 2 else 0.0
         plan, (gauge, gain) = crossing.course.plan, balanced(crossing, self.budget, slight)
         self.budget.spend(plan.build_work)
-        return self._course(
-            plan, Matrices(plan.layout, crossing.course.matrices.tables, self.budget.memory, gauge)
-        ), gain
+        return self._course(plan, crossing.course.matrices.in_gauge(gauge)), gain
 
     def _look(self, course: Course, gauge: str) -> Crossing:
         eps = _EPS if self.options.eps is None else self.options.eps
@@ -298,7 +297,7 @@ class Scout:
             return reading.doubt < self.reading.doubt or crossing.mismatch < self.crossing.mismatch - _POOR
         return crossing.mismatch <= self.crossing.mismatch
 
-    def _course(self, plan: SweepPlan, matrices: Matrices) -> Course:
+    def _course(self, plan: SweepPlan, matrices: BlockStore) -> Course:
         rank = min(self.options.max_rank or MAX_RANK, plan.rank_for_memory(self.budget.memory / 2))
         return Course(plan, matrices, rank, self.budget.timed, self.budget.threads)
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.engines.transfer.proof.trimming import log_ratios, without_states
 from ttz.graph.reduce import Pruned
+from ttz.graph.reduce.proof.trimming import log_ratios, without_states
 from ttz.graph.states import best_states, rows_by_size, unary_logs
 
 _MANY = 4

@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Self
 
 import numpy as np
 
 from ttz.core.budget import Budget
-from ttz.engines.transfer.proof.matrices import Matrices
+from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.train import Train
+from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.guides import Guide
 from ttz.engines.transfer.steering.plan import MAX_RANK, SweepPlan, largest_rank, price
+from ttz.engines.transfer.steering.trains import rank_of
 
 _GRACE = 0.05
 """Seconds by which any sweep may run over, so that a small model always gets its answer."""
@@ -41,7 +44,7 @@ class Course:
     """What the sweeps of one pass share. With ``timed``, allowances are on the clock, else in counted work."""
 
     plan: SweepPlan
-    matrices: Matrices
+    matrices: BlockStore
     max_rank: int
     timed: bool
     threads: int
@@ -51,7 +54,8 @@ class Sweep:
     """Multiplies ``count`` blocks from one end, rounding to ``eps``, at the highest rank that ``allowance`` pays for.
 
     Iterating advances ``train`` by one block and yields the work done. ``losses`` has each rounding's relative error.
-    The ``guide`` brings the certificate, if any.
+    The ``guide`` brings the certificate, if any. With a ``grading``, earlier blocks are rounded more finely: ``eps`` is
+    multiplied by that power of the share of the sweep that is done.
     """
 
     def __init__(
@@ -62,10 +66,12 @@ class Sweep:
         allowance: float,
         count: int | None = None,
         guide: Guide | None = None,
+        grading: float = 0.0,
     ) -> None:
         self.course, self.forward, self.eps, self.allowance = course, forward, eps, allowance
         self.count = course.plan.layout.n_blocks if count is None else count
         self.guide = guide or Guide(course.matrices, forward)
+        self.grading = grading
         self.losses: list[float] = []
         self.rank, self.cap = 1, course.max_rank
         self.starved = False
@@ -105,7 +111,7 @@ class Sweep:
         costs[:, 0] += 0.0 if matrices.kept else plan.build_work / len(plan.costs)
         ahead = np.cumsum(costs[::-1], axis=0)[::-1].tolist()
         start, counted, if_level = time.perf_counter(), 0.0, 0.0
-        for b in range(self.count):
+        for b, block in enumerate(islice(matrices.blocks(self.forward), self.count)):
             used = time.perf_counter() - start if self.course.timed else counted
             # Aim to end a little early, so that a slow stretch costs some rank and not the whole sweep.
             left = max(0.85 * self.allowance - used, (self.allowance - used) / 2)
@@ -117,25 +123,28 @@ class Sweep:
             left *= 3 if used < 0.5 * self.allowance * b / self.count else 1
             self.cap = largest_rank(partial(price, ahead[b]), left, min(self.course.max_rank, plan.full_rank))
             self.cap = self.course.max_rank if self.cap == plan.full_rank else self.cap
-            self._advance()
+            rank = self._advance(block, self.eps * ((b + 1) / self.count) ** self.grading)
             cubes = [len(core) ** 3 for core in self.train.cores]
             work = self.guide.repeats * price(costs[b].tolist(), (sum(cubes) / max(len(cubes), 1)) ** (1 / 3))
-            work *= _CAPPED_WORK if self.train.rank >= self.cap else 1.0
-            counted, if_level = counted + work, if_level + price(costs[b].tolist(), self.train.rank)
+            work *= _CAPPED_WORK if rank >= self.cap else 1.0
+            counted, if_level = counted + work, if_level + price(costs[b].tolist(), rank)
             self.work = counted
             yield work
 
-    def _advance(self) -> None:
+    def _advance(self, block: Block, eps: float) -> int:
+        """Returns the new train's rank."""
         pad, wanted = self.guide.pad_rank, self.guide.accuracy(self.eps)
-        self.losses.append(self.guide.advance(self.eps, max(self.cap - pad, (self.cap + 1) // 2)))
-        self.rank = max(self.rank, self.train.rank)
-        if self.train.rank >= self.cap - pad and self.losses[-1] > wanted:
+        self.losses.append(self.guide.advance(block, eps, max(self.cap - pad, (self.cap + 1) // 2)))
+        rank = rank_of(self.train)
+        self.rank = max(self.rank, rank)
+        if rank >= self.cap - pad and self.losses[-1] > wanted:
             self.capped = True
             self.starved |= self.cap < self.course.max_rank
             self._shortfall = max(self._shortfall, rank_growth(self.losses[-1], wanted))
         lost = self.starved and self.losses[-1] > self.guide.most_loss
         if lost or self.guide.pad_share > (_SWAMPED if self.starved else _HOPELESS):
             raise OutOfWorkError
+        return rank
 
 
 def rank_growth(reached: float, wanted: float) -> float:

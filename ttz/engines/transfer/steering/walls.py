@@ -13,13 +13,13 @@ from scipy.sparse import csgraph
 
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
-from ttz.engines.transfer.proof.walls import differences, on_walls
 from ttz.engines.transfer.steering.drawing import edge_ends, trace_faces
 from ttz.graph.colouring import neighbours
 from ttz.graph.factor_graph import Beliefs, FactorGraph
 from ttz.graph.paths import dijkstra
 from ttz.graph.recall import with_recall
 from ttz.graph.reduce import Pruned, prune
+from ttz.graph.reduce.proof.walls import differences, on_walls
 
 _MAX_STATES = 8
 _MAX_ASYMMETRY = 1e-14

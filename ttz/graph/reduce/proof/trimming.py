@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ttz.core.checks import check
 from ttz.core.floats import SLACK, UNIT
-from ttz.engines.transfer.proof.tables import require
 from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.reduce.proof.pruning import Pruned, restrict
 from ttz.graph.states import state_offsets
@@ -15,7 +15,7 @@ def log_ratios(graph: FactorGraph, anchors: np.ndarray) -> np.ndarray:
     """For each state of each variable, the most (M12) by which an assignment's log weight can exceed that of the same
     assignment with this variable in its anchor state. ``inf`` where zeros leave no bound."""
     in_range = np.all((anchors >= 0) & (anchors < graph.cardinalities))
-    require(anchors.dtype.kind == "i" and in_range, "an anchor is no state")
+    check(anchors.dtype.kind == "i" and in_range, "an anchor is no state")
     offsets = state_offsets(graph.cardinalities)
     sums, sizes, counts = np.zeros((3, offsets[-1]))
     for group in graph.groups:
@@ -35,13 +35,11 @@ def without_states(pruned: Pruned, kept: np.ndarray, anchors: np.ndarray) -> Pru
     """Keep only the flagged states of ``pruned.graph``. What the others could add to ln Z is charged, (M13)."""
     graph = pruned.graph
     ratios = log_ratios(graph, anchors)
-    require(
-        kept.dtype == bool and kept[state_offsets(graph.cardinalities)[:-1] + anchors].all(), "an anchor is dropped"
-    )
+    check(kept.dtype == bool and kept[state_offsets(graph.cardinalities)[:-1] + anchors].all(), "an anchor is dropped")
     with np.errstate(over="ignore"):
         charge = SLACK * float(np.exp(np.maximum(ratios[~kept], -700.0)).sum())
     alive = pruned.alive.copy()
     alive[pruned.alive] = kept
     smaller = restrict(pruned.original, alive)
-    require(charge < 1, "the dropped states are not negligible")
+    check(charge < 1, "the dropped states are not negligible")
     return replace(smaller, graph=replace(smaller.graph, error=SLACK * (smaller.graph.error + graph.error + charge)))

@@ -1,6 +1,6 @@
 """A model whose tables see only the differences of neighbours, rewritten on those differences: docs/sweep.md, (W1).
 
-Any ``ends`` and ``cycles`` may be proposed. They are checked, and a ``ValueError`` refuses those that would change Z.
+Any ``ends`` and ``cycles`` may be proposed. They are checked, and a ``NoProofError`` refuses those that would change Z.
 """
 
 import math
@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse as sparse
 from scipy.sparse import csgraph
 
+from ttz.core.checks import check
 from ttz.core.floats import FUNCTION_ERROR, SLACK, UNIT
-from ttz.engines.transfer.proof.tables import require
 from ttz.graph.factor_graph import FactorGraph, regroup
 from ttz.models.mrf import FactorGroup
 
@@ -38,45 +38,45 @@ def on_walls(graph: FactorGraph, ends: np.ndarray, places: list[np.ndarray], cyc
     """
     states = int(graph.cardinalities.max())
     free = graph.cardinalities > 1
-    require(np.all(graph.cardinalities[free] == states) and free[ends].all(), "the variables are not all alike")
+    check(np.all(graph.cardinalities[free] == states) and free[ends].all(), "the variables are not all alike")
     parts = _check_cycles(graph.n_variables, ends, cycles) - np.count_nonzero(~free)
     groups, constants, error = [], [graph.constant, parts * math.log(states)], graph.error
     pairs = iter(places)
     for group in graph.groups:
-        require(group.tables.ndim <= 3, "a table has more than two variables")
+        check(group.tables.ndim <= 3, "a table has more than two variables")
         tables, missed = differences(group.tables)
         error += missed
         if group.tables.ndim == 2:
             constants += tables.tolist()
             continue
         place = next(pairs)
-        require(place.dtype.kind in "iu", "the places are not numbers of edges")
+        check(place.dtype.kind in "iu", "the places are not numbers of edges")
         turned, edges = (place < 0)[:, None], np.where(place < 0, ~place, place)
-        require(np.array_equal(np.where(turned, ends[edges, ::-1], ends[edges]), group.scopes), "an edge is misplaced")
+        check(np.array_equal(np.where(turned, ends[edges, ::-1], ends[edges]), group.scopes), "an edge is misplaced")
         tables = np.where(turned, tables[:, -np.arange(states)], tables)
         groups.append(FactorGroup(edges[:, None], tables, group.index))
     constant = math.fsum(constants)
     error += UNIT * abs(constant) + 2 * FUNCTION_ERROR * constants[1]  # (W3)
-    require(math.isfinite(error), "the tables depend on more than differences")
+    check(math.isfinite(error), "the tables depend on more than differences")
     return FactorGraph(np.full(len(ends), states), regroup(groups + _closures(cycles, states)), constant, SLACK * error)
 
 
 def _check_cycles(n: int, ends: np.ndarray, cycles: sparse.csr_array) -> int:
     """Require that only differences of states add up to 0 round every cycle. Returns the number of components."""
     count = len(ends)
-    require(cycles.shape[1] == count and cycles.dtype.kind == "i", "the cycles are for other edges")
+    check(cycles.shape[1] == count and cycles.dtype.kind == "i", "the cycles are for other edges")
     rows = np.arange(cycles.shape[0]).repeat(np.diff(cycles.indptr))
     ordered = np.all(np.diff(rows * count + cycles.indices) > 0)  # SciPy's own flag is cached, and can be stale
-    require(ordered and cycles.data.all(), "a cycle lists an edge twice, out of order or with no count")
-    require(np.all(np.abs(cycles.data.astype(float)) <= _MAX_USES), "a walk uses an edge too often")
+    check(ordered and cycles.data.all(), "a cycle lists an edge twice, out of order or with no count")
+    check(np.all(np.abs(cycles.data.astype(float)) <= _MAX_USES), "a walk uses an edge too often")
     boundary = sparse.csr_array((np.tile([-1, 1], count), (np.arange(count).repeat(2), ends.ravel())), (count, n))
-    require(not (cycles @ boundary).count_nonzero(), "a walk is not closed")
+    check(not (cycles @ boundary).count_nonzero(), "a walk is not closed")
     links = sparse.csr_array((np.ones(count), tuple(ends.T)), (n, n))
     parts = csgraph.connected_components(links, directed=False)[0]
-    require(cycles.shape[0] == count - n + parts, "the number of cycles is wrong")
+    check(cycles.shape[0] == count - n + parts, "the number of cycles is wrong")
     fresh = np.unique(cycles.indices, return_index=True)[1]
     fresh = fresh[np.abs(cycles.data[fresh]) == 1]
-    require(len(np.unique(rows[fresh])) == cycles.shape[0], "a cycle has no edge of its own")
+    check(len(np.unique(rows[fresh])) == cycles.shape[0], "a cycle has no edge of its own")
     return parts
 
 
