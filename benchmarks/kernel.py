@@ -19,7 +19,7 @@ from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.steering.gauge import plain_matrices
 from ttz.engines.transfer.steering.guides import Guide
 from ttz.engines.transfer.steering.plan import make_plan
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid
 
 RANKS = (8, 24, 64)

@@ -5,7 +5,7 @@ import pytest
 
 from ttz.api.methods import get_method
 from ttz.core.budget import Budget
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 
 def assert_marginals_are_slopes(model, name, **options):

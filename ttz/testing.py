@@ -15,8 +15,8 @@ from ttz.api.solve import check_model, partition_function
 from ttz.core.budget import BudgetError
 from ttz.core.claims import Claim, read_claim
 from ttz.core.errstate import default_errstate
-from ttz.core.interval import Interval
 from ttz.core.options import check_number
+from ttz.core.proof.interval import Interval
 from ttz.models.arguments import flag, whole_number
 from ttz.models.as_code import as_code
 from ttz.models.builders import grid, torus

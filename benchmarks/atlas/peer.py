@@ -10,7 +10,7 @@ import quimb.tensor as qtn
 from benchmarks.atlas.families import kagome
 from benchmarks.atlas.rows import build
 from benchmarks.common import timed
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 BONDS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 

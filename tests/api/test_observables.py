@@ -13,7 +13,7 @@ from ttz.api.methods import get_method
 from ttz.core.budget import Budget
 from ttz.engines.observables.solves import Solves
 from ttz.engines.observables.thermodynamics import Curve
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid, lattice_edges, potts
 from ttz.testing import mrfs
 

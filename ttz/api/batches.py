@@ -17,8 +17,9 @@ from ttz.api.reading import read_within
 from ttz.api.solve import solve_model
 from ttz.core.budget import Budget
 from ttz.core.options import Options, check_count, check_flag
-from ttz.core.result import Estimate, Result
-from ttz.graph.factor_graph import FactorGraph
+from ttz.core.proof.estimate import Estimate
+from ttz.core.result import Result
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.recall import forget_hints
 from ttz.models.files import read_model
 from ttz.models.mrf import MRF

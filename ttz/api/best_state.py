@@ -12,13 +12,13 @@ import numpy as np
 from ttz.api.graphs import open_graph
 from ttz.api.inference import check_finite
 from ttz.core.budget import open_budget
-from ttz.core.interval import Interval
 from ttz.core.options import IntervalOptions
+from ttz.core.proof.interval import Interval
 from ttz.core.result import format_bound, plain
 from ttz.engines.best_state.method import Optimum, solve
 from ttz.engines.best_state.steering.incumbent import log_weight
 from ttz.engines.method import Method
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
 

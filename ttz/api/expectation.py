@@ -14,7 +14,7 @@ from ttz.core.result import format_bound
 from ttz.engines.observables.expectation import find_mean
 from ttz.engines.observables.pivots import sparing_links
 from ttz.engines.observables.proof.tilts import place
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.arguments import flag, is_unordered
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel

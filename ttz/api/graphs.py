@@ -6,7 +6,7 @@ from typing import Any
 
 from ttz.core import prices
 from ttz.core.budget import GRACE_BYTES, GRACE_WORK, Budget
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.recall import with_recall
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel

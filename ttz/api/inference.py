@@ -15,11 +15,12 @@ from ttz.api.methods import METHODS, get_method
 from ttz.api.solve import check_model, estimate_model, make_result
 from ttz.core.budget import Budget, open_budget
 from ttz.core.errstate import default_errstate
-from ttz.core.floats import FUNCTION_ERROR, down, up
-from ttz.core.result import Estimate, Result, format_bound
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.floats import FUNCTION_ERROR, down, up
+from ttz.core.result import Result, format_bound
 from ttz.engines.method import Method
-from ttz.graph.factor_graph import Beliefs, FactorGraph
-from ttz.graph.reduce.allowed import search_allowed_state
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
+from ttz.graph.reduce.steering.allowed import search_allowed_state
 from ttz.models.mrf import MRF, FactorGroup
 from ttz.models.spin import SpinModel
 

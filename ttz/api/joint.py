@@ -11,9 +11,10 @@ import numpy as np
 from ttz.api.inference import Marginals, marginal_method
 from ttz.api.repeats import Repeats, open_repeats
 from ttz.api.solve import make_result
-from ttz.core.result import Estimate, Result
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import state_offsets
+from ttz.core.proof.estimate import Estimate
+from ttz.core.result import Result
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import state_offsets
 from ttz.models.checks import MAX_ARITY
 from ttz.models.mrf import MRF, FactorGroup
 from ttz.models.spin import SpinModel

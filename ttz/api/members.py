@@ -18,7 +18,7 @@ from ttz.api.structure import EntryMap, TableRows, as_groups, row_fault, with_ro
 from ttz.core.budget import BudgetError, open_budget
 from ttz.core.options import Options
 from ttz.core.progress import progress_bar
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.contraction.steering.members import MemberPlans, contract_members
 from ttz.engines.contraction.steering.plan import ContractionPlan
 from ttz.models.checks import MAX_LOG_WEIGHT

@@ -12,9 +12,9 @@ from ttz.api.inference import check_finite, require_possible
 from ttz.api.routes import routed
 from ttz.core.budget import open_budget
 from ttz.core.options import Options
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.observables.solves import Solves, copy_cost
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
 

@@ -10,7 +10,7 @@ import numpy as np
 from ttz.api.methods import get_method
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError, blas_threads
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.auto.board import SOURCES
 from ttz.engines.auto.sweeps import is_flat
 from ttz.engines.contraction import method as exact
@@ -21,10 +21,10 @@ from ttz.engines.contraction.steering.planning import details_of
 from ttz.engines.contraction.steering.search import rough_work
 from ttz.engines.method import Method
 from ttz.engines.transfer import method as tt
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.distributions import variable_marginals
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import forget_hints
 from ttz.graph.reduce import prune
-from ttz.graph.states import variable_marginals
 
 _LOOK_WORK, _SEARCH_WORK = 1.0, 0.3
 _SEARCH_GAIN = 30

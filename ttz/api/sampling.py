@@ -16,12 +16,13 @@ from ttz.core import prices
 from ttz.core.budget import Budget, open_budget
 from ttz.core.errstate import default_errstate
 from ttz.core.options import check_count
-from ttz.core.result import Estimate, Result
+from ttz.core.proof.estimate import Estimate
+from ttz.core.result import Result
 from ttz.engines import auto
 from ttz.engines.contraction import method as exact
 from ttz.engines.estimators import ais
 from ttz.engines.transfer import method as tt
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
 

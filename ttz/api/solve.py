@@ -10,7 +10,8 @@ from ttz.api.methods import METHODS, get_method
 from ttz.core.budget import Budget, open_budget
 from ttz.core.errstate import default_errstate
 from ttz.core.options import IntervalOptions, Options
-from ttz.core.result import Estimate, Result
+from ttz.core.proof.estimate import Estimate
+from ttz.core.result import Result
 from ttz.engines.estimators.spins.gaussian import Gaussian
 from ttz.engines.method import Method
 from ttz.models.mrf import MRF

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.checks import MAX_LOG_WEIGHT, find_bad_entry, real_array
 from ttz.models.mrf import MRF
 

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from ttz.api.methods import get_method
 from ttz.api.repeats import open_repeats
 from ttz.core import prices
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.observables.proof.slopes import entropy
 from ttz.engines.observables.solves import Solves, copy_cost
 from ttz.engines.observables.thermodynamics import Curve, Temperature
-from ttz.graph.factor_graph import largest_magnitudes
+from ttz.graph.proof.factor_graph import largest_magnitudes
 from ttz.models.checks import MAX_LOG_WEIGHT
 from ttz.models.couplings import finite_array
 from ttz.models.mrf import MRF

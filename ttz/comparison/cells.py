@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ttz.core.claims import Claim
-from ttz.core.floats import down, up
-from ttz.core.interval import Interval
+from ttz.core.proof.floats import down, up
+from ttz.core.proof.interval import Interval
 from ttz.core.result import Result, format_bound
 
 _SHARP = 0.01

@@ -7,7 +7,7 @@ from typing import Any
 
 from ttz.comparison import formats, plot
 from ttz.comparison.cells import Cell, mean_cell
-from ttz.core.interval import Interval
+from ttz.core.proof.interval import Interval
 
 
 class Comparison:

@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
 from ttz.core.progress import progress_bar
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 
 WORK_PER_EFFORT = 60.0
 WORK_PER_VARIABLE = 3e-4

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ttz.core.interval import Interval
+from ttz.core.proof.interval import Interval
 
 
 class Claim(NamedTuple):

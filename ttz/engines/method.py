@@ -7,8 +7,8 @@ from typing import Any
 
 from ttz.core.budget import Budget
 from ttz.core.options import OptionError, Options
-from ttz.core.result import Estimate
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.core.proof.estimate import Estimate
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 
 
 @dataclass(frozen=True)

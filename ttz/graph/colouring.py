@@ -41,9 +41,3 @@ def colour(adjacency: scipy.sparse.csr_array) -> np.ndarray:
             free += 1
         colours.append(free)
     return np.array(colours, dtype=np.int64)
-
-
-def split_by(labels: np.ndarray) -> list[np.ndarray]:
-    """The positions of each distinct label, lowest label first."""
-    order = np.argsort(labels, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(labels) else []

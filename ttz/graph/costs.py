@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ttz.core import prices
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _PAIR_BYTES = 45
 
@@ -21,7 +21,7 @@ def linking_cost(scopes: Iterable[np.ndarray]) -> tuple[float, float]:
 
 
 def crude_work(graph: FactorGraph) -> float:
-    """The nominal seconds of :func:`ttz.graph.bounds.crude_bounds`."""
+    """The nominal seconds of :func:`ttz.graph.proof.bounds.crude_bounds`."""
     rows = graph.cardinalities.sum() + sum(len(group.tables) * group.tables.shape[1] for group in graph.groups)
     entries = sum(group.tables.size for group in graph.groups)
     return 60 * prices.CALL * (1 + len(graph.groups)) + 10 * prices.GATHER * float(rows) + 4 * prices.ENTRY * entries

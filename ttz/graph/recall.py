@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 HINT = "hint"
 _DERIVED = "derived"

@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ttz.core import prices
 from ttz.engines.contraction.steering.search import rough_work
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.learning.data import ExampleBatch
 from ttz.learning.limits import PIECE, CallLimits
 from ttz.learning.proof.layout import HIDDEN, Layout

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ttz.api.methods import get_method
 from ttz.api.plans import LogPartitions
 from ttz.core.budget import BudgetError
-from ttz.core.interval import Interval
+from ttz.core.proof.interval import Interval
 from ttz.core.result import format_bound
 from ttz.learning.data import AllFeatures, ExampleBatch, Examples, Families, read_examples
 from ttz.learning.limits import LEAST_WORK, CallLimits, PlannedSums, open_limits

@@ -11,7 +11,7 @@ from ttz.api.structure import as_groups, with_row
 from ttz.core import prices
 from ttz.core.budget import GRACE_WORK, Budget, BudgetError, open_budget
 from ttz.core.options import Options
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.recall import structure_key
 from ttz.models.mrf import MRF
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ttz.core.errstate import default_errstate
-from ttz.core.floats import FUNCTION_ERROR, SLACK, UNIT
+from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT
 from ttz.models.checks import MAX_LOG_WEIGHT, check_entries
 from ttz.models.couplings import finite_number
 from ttz.models.mrf import MRF, FactorGroup

@@ -12,7 +12,7 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from ttz.core.errstate import default_errstate
-from ttz.core.floats import SLACK, UNIT
+from ttz.core.proof.floats import SLACK, UNIT
 from ttz.models.arguments import holds_truth_value, is_integer
 from ttz.models.checks import MAX_LOG_WEIGHT, MAX_STATES, check_entries
 from ttz.models.couplings import finite_array, parse_couplings

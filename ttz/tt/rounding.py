@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ttz.core.floats import SLACK, UNIT
+from ttz.core.proof.floats import SLACK, UNIT
 from ttz.tt.factorise import singular_basis
 from ttz.tt.proof.product import Site, multiply
 from ttz.tt.proof.residual import NormBound

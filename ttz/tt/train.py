@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ttz.core.floats import FUNCTION_ERROR, SLACK, UNIT, up
+from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT, up
 from ttz.tt import scaling
 from ttz.tt.rounding import round_cores
 

@@ -17,12 +17,12 @@ from tests.oracles import true_log_z, true_marginal
 from ttz.api.solve import Interrupted
 from ttz.core.budget import Budget
 from ttz.core.options import Options
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines import auto
 from ttz.engines.auto.board import Board, Guess
 from ttz.engines.contraction.method import ExactOptions
 from ttz.engines.transfer.steering.search import Search
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import cube, grid, sherrington_kirkpatrick
 from ttz.testing import ising_grids, mrfs
 

@@ -17,7 +17,7 @@ from ttz.engines.best_state.steering.cut import minimum_cut
 from ttz.engines.best_state.steering.exact import exact_best
 from ttz.engines.best_state.steering.incumbent import Incumbent, log_weight
 from ttz.engines.best_state.steering.local import AnnealedSearch, Neighbourhoods
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid, lattice_edges, sherrington_kirkpatrick
 
 

@@ -17,7 +17,7 @@ from ttz.engines.contraction.proof.steps import Contraction, TensorNetwork
 from ttz.engines.contraction.steering.costs import NARROW_PRICES
 from ttz.engines.contraction.steering.plan import WayBack, make_plan
 from ttz.engines.contraction.steering.search import plan_for
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import components
 from ttz.models import grid, lattice_edges, sherrington_kirkpatrick
 from ttz.testing import mrfs

@@ -13,7 +13,7 @@ from ttz.api.structure import EntryMap
 from ttz.engines.contraction.proof.members import MemberSummation, with_members
 from ttz.engines.contraction.proof.steps import Contraction, TensorNetwork
 from ttz.engines.contraction.proof.tensors import Watcher
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 flint = pytest.importorskip("flint")
 

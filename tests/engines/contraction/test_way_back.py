@@ -16,7 +16,7 @@ from ttz.engines.contraction.proof.summation import Summation, without_steps
 from ttz.engines.contraction.steering import cover
 from ttz.engines.contraction.steering.descent import draw_states
 from ttz.engines.contraction.steering.plan import WayBack
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce.steering import bulk
 from ttz.models import grid, sherrington_kirkpatrick, torus
 

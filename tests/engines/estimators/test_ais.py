@@ -11,9 +11,9 @@ from tests.oracles import true_log_z, true_marginal
 from ttz.core.budget import Budget
 from ttz.engines.estimators import ais
 from ttz.engines.estimators.ais.strata import Strata, run_strata
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.distributions import normalised
 from ttz.graph.local.fields import LocalFields
-from ttz.graph.states import normalised
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid
 
 

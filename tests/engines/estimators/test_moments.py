@@ -13,7 +13,7 @@ from tests.gradients import assert_marginals_are_slopes
 from tests.oracles import log_joint, true_log_z
 from ttz.engines.estimators.moments.expansion import merge_rows
 from ttz.engines.estimators.moments.layers import layer_moments
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid, potts
 from ttz.testing import mrfs
 

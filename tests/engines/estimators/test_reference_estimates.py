@@ -8,7 +8,7 @@ import pytest
 
 import ttz
 from ttz.engines.estimators.moments.layers import layer_moments
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 CASES = json.loads((Path(__file__).parents[2] / "reference" / "meanfield_cases.json").read_text())["cases"]
 

@@ -11,14 +11,14 @@ import ttz
 from tests.lattices import glass
 from tests.oracles import true_log_z
 from ttz.core.budget import Budget
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.minibucket.proof.blocks import BlockSplit
 from ttz.engines.minibucket.steering.blocks import climb_blocks
 from ttz.engines.minibucket.steering.ladder import Ladder
 from ttz.engines.minibucket.steering.plan import plan_minibuckets
 from ttz.engines.minibucket.steering.tuning import Holder, Jensen
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.reduce.allowed import find_allowed_state
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.reduce.steering.allowed import find_allowed_state
 from ttz.models import grid, sherrington_kirkpatrick
 from ttz.testing import ising_grids, mrfs
 

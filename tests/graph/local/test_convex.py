@@ -8,8 +8,8 @@ from tests.random_models import random_network
 from ttz import MRF, models
 from ttz.core.budget import Budget
 from ttz.core.options import Options
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.convex import ConvexMessages
+from ttz.graph.proof.factor_graph import FactorGraph
 
 
 def run(model, sweeps, temperature):

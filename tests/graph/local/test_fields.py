@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import ttz
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.distributions import normalised
 from ttz.graph.local.fields import LocalFields
 from ttz.graph.local.maps import DenseMap, SparseMap, TableMap
-from ttz.graph.states import normalised
+from ttz.graph.proof.factor_graph import FactorGraph
 
 CASES = {
     SparseMap: ([2, 3, 4, 2, 1], [(0, 1), (2, 1, 3), (3, 0), (1, 0), (2,)]),

@@ -7,8 +7,8 @@ import ttz
 from tests.oracles import log_joint
 from ttz.core.budget import Budget
 from ttz.core.options import Options
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.reduce.allowed import find_allowed_state, search_allowed_state
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.reduce.steering.allowed import find_allowed_state, search_allowed_state
 
 
 def graph_of(cardinalities, factors):

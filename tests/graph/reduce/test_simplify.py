@@ -6,7 +6,7 @@ import pytest
 from tests.oracles import eliminate, log_joint
 from ttz.core.budget import Budget
 from ttz.core.options import Options
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import components, prune, simplify
 from ttz.graph.reduce.steering import bulk
 from ttz.graph.reduce.steering.probing import probe

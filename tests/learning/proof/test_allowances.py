@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.oracles import log_joint
-from ttz.core.interval import Interval
+from ttz.core.proof.interval import Interval
 from ttz.learning.proof.bound import (
     Clamps,
     crude_log_likelihood,

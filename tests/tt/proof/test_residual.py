@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import rationals as q
-from ttz.core.checks import NoProofError
+from ttz.core.proof.checks import NoProofError
 from ttz.tt.proof.product import Site, multiply, scaled
 from ttz.tt.proof.residual import NormBound, local_error, root_above, row_norms, skew_of
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from ttz.core.budget import Budget
-from ttz.core.result import Estimate, add_up
+from ttz.core.proof.estimate import Estimate, add_up
 from ttz.engines.auto.board import SOURCES
 from ttz.engines.auto.inference import marginals, sample, second_opinion
 from ttz.engines.auto.schedule import Schedule
@@ -16,7 +16,7 @@ from ttz.engines.auto.survey import describe
 from ttz.engines.contraction.method import ExactOptions
 from ttz.engines.method import Method
 from ttz.graph.colouring import neighbours
-from ttz.graph.factor_graph import FactorGraph, take
+from ttz.graph.proof.factor_graph import FactorGraph, take
 from ttz.graph.recall import with_recall
 from ttz.graph.reduce import prune
 

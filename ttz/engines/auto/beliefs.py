@@ -9,10 +9,11 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators import ais, bp
-from ttz.graph.factor_graph import Beliefs, FactorGraph
-from ttz.graph.states import softmax, state_offsets, variable_marginals
+from ttz.graph.distributions import softmax, variable_marginals
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
+from ttz.graph.proof.states import state_offsets
 
 _CHECKING_CHAINS, _REPLACING_CHAINS = 128, 1024
 _FEWEST_EFFECTIVE = 20

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ttz.core.interval import Interval
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.interval import Interval
 
 SOURCES = ("log_z_from", "lower_from", "upper_from")
 

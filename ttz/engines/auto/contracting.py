@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ttz.core.budget import Budget, BudgetError
-from ttz.core.result import add_up
+from ttz.core.proof.estimate import add_up
 from ttz.engines.auto.board import Board, Guess
 from ttz.engines.auto.shares import free_variables
 from ttz.engines.contraction.method import plan_exact, run_exact
 from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP, ContractionPlan
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import components, simplify
 
 _HOPELESS_BITS = 34

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from ttz.core.budget import BudgetError
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.auto.board import Board, Guess
 from ttz.engines.auto.guesses import best_guess, is_dense
 from ttz.engines.auto.shares import INSURANCE, Shares, crude_work, free_variables
@@ -16,7 +16,7 @@ from ttz.engines.estimators.iterative import StartOptions
 from ttz.engines.minibucket.method import prepared
 from ttz.engines.minibucket.steering.blocks import climb
 from ttz.engines.minibucket.steering.ladder import Ladder, draw_seed
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _BEYOND_GUESSES = 0.02
 """The estimators seldom come nearer than this."""

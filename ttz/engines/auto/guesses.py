@@ -9,7 +9,7 @@ from ttz.engines.auto.board import Guess
 from ttz.engines.auto.shares import free_variables
 from ttz.engines.estimators import adaptive_tap, ais, bp, tap
 from ttz.engines.estimators.iterative import StartOptions
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _DENSE_DEGREE = 10
 _MAX_TAP_VARIABLES = 3000

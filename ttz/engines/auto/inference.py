@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ttz.core.budget import Budget, BudgetError
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.auto.beliefs import checked_beliefs
 from ttz.engines.auto.schedule import QUICK_WORK, SMALL_TABLES, Schedule, quick_share
 from ttz.engines.auto.shares import paid_bounds
@@ -17,7 +17,7 @@ from ttz.engines.contraction.method import ExactOptions
 from ttz.engines.contraction.steering.search import rough_work
 from ttz.engines.estimators import ais, bp
 from ttz.engines.transfer.method import search_marginals, search_samples
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import HINT
 from ttz.graph.reduce import prune
 

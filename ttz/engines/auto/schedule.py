@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from ttz.core.budget import Budget
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.auto.board import Board
 from ttz.engines.auto.contracting import Contracting
 from ttz.engines.auto.fallbacks import Fallbacks
@@ -13,7 +13,7 @@ from ttz.engines.auto.guesses import is_dense
 from ttz.engines.auto.shares import INSURANCE, Shares, free_variables, paid_bounds
 from ttz.engines.auto.sweeps import Sweeping, looks_flat
 from ttz.engines.contraction.method import ExactOptions
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 QUICK_WORK = 0.5
 """A contraction of this work is run before any other engine has its turn."""

@@ -6,10 +6,10 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.minibucket.method import BUDGET_SHARE
-from ttz.graph.bounds import simple_bounds
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.bounds import simple_bounds
+from ttz.graph.proof.factor_graph import FactorGraph
 
 INSURANCE = 0.04
 """The share that is kept back from a run that may end with nothing."""

@@ -7,7 +7,7 @@ from ttz.core.budget import Budget
 from ttz.core.options import IntervalOptions
 from ttz.engines.auto.contracting import Contracting
 from ttz.engines.auto.sweeps import forecast_within
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import components, prune
 
 _SURVEY_SHARE, _FLAT_SHARE = 0.04, 0.15

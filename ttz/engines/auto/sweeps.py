@@ -7,7 +7,7 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.auto.board import Board, Guess
 from ttz.engines.auto.shares import free_variables
 from ttz.engines.transfer.method import Forecast, open_search, plan_tt
@@ -16,8 +16,8 @@ from ttz.engines.transfer.steering.options import TTOptions
 from ttz.engines.transfer.steering.plan import make_plan
 from ttz.engines.transfer.steering.search import Search
 from ttz.graph.colouring import neighbours
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.paths import dijkstra
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _FLAT_RATIO, _LATTICE_RATIO = 5.0, 1.1
 _LARGEST_TABLES = 64

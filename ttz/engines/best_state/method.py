@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ttz.core.budget import Budget
-from ttz.core.interval import Interval
 from ttz.core.options import IntervalOptions
+from ttz.core.proof.interval import Interval
 from ttz.engines.best_state.steering.incumbent import Incumbent
 from ttz.engines.best_state.steering.schedule import long_road, short_road, try_cut
 from ttz.engines.best_state.steering.sweeps import sweep_cold
-from ttz.graph.bounds import crude_bounds
 from ttz.graph.costs import NEGLIGIBLE_WORK, crude_work
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.bounds import crude_bounds
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import Trail, placed_components, simplify
 
 _SIMPLIFY_SHARE = 0.3

@@ -9,7 +9,7 @@ import numpy as np
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
 from ttz.core.options import IntervalOptions, Options
-from ttz.core.result import Estimate, add_up
+from ttz.core.proof.estimate import Estimate, add_up
 from ttz.engines.contraction.proof.summation import Summation, without_steps
 from ttz.engines.contraction.steering.cover import covering_parts, overhead
 from ttz.engines.contraction.steering.descent import descent_work, draw_states
@@ -22,10 +22,10 @@ from ttz.engines.contraction.steering.planning import (
 )
 from ttz.engines.contraction.steering.search import plan_for, rough_work
 from ttz.engines.method import Method
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.distributions import variable_marginals
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import with_recall
 from ttz.graph.reduce import FEW_TABLES, Trail, components, placed_components, prune, simplify
-from ttz.graph.states import variable_marginals
 from ttz.worker_pool import check_executor
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.core.floats import UNIT
+from ttz.core.proof.floats import UNIT
 from ttz.engines.estimators.iterative import RACE_SWEEPS, StartOptions
 from ttz.engines.estimators.refusals import require_memory
 from ttz.engines.estimators.spins.binary import spin_method

@@ -12,13 +12,13 @@ from scipy.special import entr
 from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.core.options import OptionError, check_number
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.iterative import DEFAULT_SWEEPS, SweepOptions
 from ttz.engines.estimators.proof.mean_field import slabs
 from ttz.engines.method import Method
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.distributions import normalised
 from ttz.graph.local.messages import belief_propagation
-from ttz.graph.states import normalised
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,15 +10,16 @@ from scipy.special import erfcx, log_ndtr, logsumexp
 
 from ttz.core.budget import Budget
 from ttz.core.options import OptionError, Options, check_flag
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.moments.layers import Layers, layer_moments, layers_cost
 from ttz.engines.estimators.refusals import without_zeros
 from ttz.engines.method import Method
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.distributions import point_masses, unary_logs
 from ttz.graph.local.fields import LocalFields, setup_cost
 from ttz.graph.local.starts import batch_size, default_starts, starting_points
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import best_states, entries_at, state_offsets
 from ttz.graph.reduce import Pruned
-from ttz.graph.states import best_states, entries_at, point_masses, state_offsets, unary_logs
 
 _SMALLEST_SPREAD = 1e-6
 _MOST_SWEEPS = 100

@@ -4,10 +4,10 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.distributions import point_masses
 from ttz.graph.local.fields import LocalFields, setup_cost
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import Pruned, impossible, prune
-from ttz.graph.states import point_masses
 
 ANY_TABLES = "'auto', 'tt', 'exact', 'wmb', 'mean_field', 'bp' and 'ais'"
 

@@ -2,10 +2,10 @@
 
 from ttz.core.budget import Budget
 from ttz.core.options import Options
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.moments.uniform import EnergyMoments, Formula
 from ttz.engines.method import Method
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 
 
 def _formula(moments: EnergyMoments) -> Formula:

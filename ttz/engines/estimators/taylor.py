@@ -6,10 +6,10 @@ from numbers import Real
 
 from ttz.core.budget import Budget
 from ttz.core.options import OptionError, Options
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.moments.uniform import EnergyMoments, Formula
 from ttz.engines.method import Method
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from ttz.core.budget import Budget
 from ttz.core.options import IntervalOptions, check_count
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.method import Method
 from ttz.engines.minibucket.steering.blocks import climb
 from ttz.engines.minibucket.steering.ladder import MAX_SWEEPS, Ladder, draw_seed
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import harden, prune
 
 BUDGET_SHARE = 1 / 3

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.observables.solves import Solves
-from ttz.graph.factor_graph import FactorGraph, regroup
-from ttz.graph.states import state_offsets, state_rows
+from ttz.graph.proof.factor_graph import FactorGraph, regroup
+from ttz.graph.proof.states import state_offsets, state_rows
 from ttz.models.mrf import FactorGroup
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ttz.core.budget import BudgetError
-from ttz.core.floats import down, up
-from ttz.core.interval import Interval
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.floats import down, up
+from ttz.core.proof.interval import Interval
 from ttz.engines.observables.proof.means import Triple, mean_interval
 from ttz.engines.observables.proof.slopes import CurvePoint
 from ttz.engines.observables.proof.tilts import Observable, tilted, value_range

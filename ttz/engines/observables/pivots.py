@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp
 
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.observables.proof.cases import cases, log_of_sum
 from ttz.engines.observables.proof.tilts import Observable
 from ttz.engines.observables.solves import Solves, noise
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 
 _MOST_CASES = 32
 _SMALL_MODEL = 64

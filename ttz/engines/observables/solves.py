@@ -7,11 +7,11 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import GRACE_WORK, Budget, BudgetError
-from ttz.core.floats import UNIT
 from ttz.core.options import IntervalOptions, Options
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.floats import UNIT
 from ttz.engines.method import Method
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 
 
 @dataclass(frozen=True)

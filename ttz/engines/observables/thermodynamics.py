@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ttz.core.interval import Interval
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.interval import Interval
 from ttz.engines.observables.differences import Derivatives, NoisyValue, derivatives
 from ttz.engines.observables.proof.means import Triple, energy_interval, log_weight_range
 from ttz.engines.observables.proof.slopes import CurvePoint
 from ttz.engines.observables.proof.tilts import scaled
 from ttz.engines.observables.solves import Solves, copy_cost, noise, proving_step, rough_deviation
-from ttz.graph.bounds import simple_bounds
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.bounds import simple_bounds
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _CENTRE_SHARE = 0.45
 _BOUNDS_SHARE = 1 / 8

@@ -15,8 +15,8 @@ from ttz.engines.transfer.steering.network import TableNetwork
 from ttz.engines.transfer.steering.plan import price
 from ttz.engines.transfer.steering.sweep import Course, Sweep
 from ttz.engines.transfer.steering.trains import cores_over, rank_of
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import state_offsets, state_rows
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import state_offsets, state_rows
 
 _SWEEPS, _BUILDS = 0.5, 4
 """Beside its two sweeps, the work is this many sweeps for the cores' derivatives, and builds for the tables'."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ttz.core.budget import Budget, BudgetError, blas_threads
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.method import Method
 from ttz.engines.transfer.marginals import sweep_marginals
 from ttz.engines.transfer.sampler import sweep_samples
@@ -21,7 +21,7 @@ from ttz.engines.transfer.steering.record import simple_estimate
 from ttz.engines.transfer.steering.search import Search
 from ttz.engines.transfer.steering.states import trimmed
 from ttz.engines.transfer.steering.sweep import Course, OutOfWorkError
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.reduce import Pruned, prune
 
 _UNCERTIFIED_DOUBT = 1e-3

@@ -14,7 +14,7 @@ from ttz.engines.transfer.steering.layout import TooLargeError, afford
 from ttz.engines.transfer.steering.plan import make_plan
 from ttz.engines.transfer.steering.record import simple_estimate
 from ttz.engines.transfer.steering.search import Search, TTOptions
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
 from ttz.tt import TTMatrix

@@ -11,9 +11,9 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.fields import ColourClass, LocalFields
-from ttz.graph.states import best_states, entries_at, finite_peak
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import best_states, entries_at, finite_peak
 
 _WARM = 8.0
 """The local range of log weights up to which ``beta`` rises evenly. Beyond it, it rises geometrically."""

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import entr
 
 from ttz.core.budget import Budget
+from ttz.graph.distributions import softmax
 from ttz.graph.local.fields import LocalFields
-from ttz.graph.states import softmax
 
 
 def ascend(fields: LocalFields, q: np.ndarray, limit: int, tol: float, budget: Budget) -> tuple[int, float]:

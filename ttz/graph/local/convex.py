@@ -15,11 +15,12 @@ from scipy.sparse import csgraph
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.graph.colouring import colour, neighbours, split_by
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.colouring import colour, neighbours
+from ttz.graph.distributions import unary_logs
 from ttz.graph.local.messages import Messages
 from ttz.graph.paths import dijkstra
-from ttz.graph.states import best_states, finite_peak, rows_by_size, state_offsets, state_rows, unary_logs
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import best_states, finite_peak, rows_by_size, split_by, state_offsets, state_rows
 
 _DEPTH = 600
 """Longer chains are broken, since each front costs some calls however small it is. Even, to keep two colours."""

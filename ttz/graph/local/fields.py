@@ -11,10 +11,11 @@ import numpy as np
 import scipy.sparse
 
 from ttz.core import prices
-from ttz.graph.colouring import colour, neighbours, split_by
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.colouring import colour, neighbours
+from ttz.graph.distributions import unary_logs
 from ttz.graph.local.maps import DenseMap, FieldMap, SparseMap, TableMap
-from ttz.graph.states import state_offsets, state_rows, unary_logs
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import split_by, state_offsets, state_rows
 from ttz.models.mrf import FactorGroup
 
 _LARGE_TABLE = 2048

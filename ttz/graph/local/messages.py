@@ -12,9 +12,9 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.graph.bounds import total_magnitude
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import finite_peak, state_offsets, state_rows
+from ttz.graph.proof.bounds import total_magnitude
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import finite_peak, state_offsets, state_rows
 
 _CHUNK_ENTRIES = 1 << 15
 _STRIP_ENTRIES = 1 << 20

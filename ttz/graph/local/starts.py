@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ttz.core.budget import Budget
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.distributions import normalised, point_masses, unary_logs
 from ttz.graph.local.annealing import anneal
 from ttz.graph.local.fields import LocalFields
 from ttz.graph.local.messages import belief_propagation, sweep_work
-from ttz.graph.states import normalised, point_masses, unary_logs
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _MESSAGE_SWEEPS, _COOLING_SWEEPS, _CHAINS = 50, 200, 7
 _SWEEP_SHARE = 0.02

@@ -8,9 +8,9 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.graph.bounds import require_range
 from ttz.graph.costs import NEGLIGIBLE_WORK
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.bounds import require_range
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.recall import with_recall
 from ttz.graph.reduce.proof.components import split
 from ttz.graph.reduce.proof.ledger import STEEP, Purpose

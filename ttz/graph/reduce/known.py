@@ -5,11 +5,12 @@ import math
 
 import numpy as np
 
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.distributions import softmax
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
+from ttz.graph.proof.states import state_offsets, state_rows
 from ttz.graph.reduce.proof.ledger import Removal
 from ttz.graph.reduce.proof.pruning import equal_rows
 from ttz.graph.reduce.proof.scopes import Scope
-from ttz.graph.states import softmax, state_offsets, state_rows
 from ttz.models.mrf import FactorGroup
 
 _CHUNK = 2**20

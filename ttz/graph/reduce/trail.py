@@ -7,11 +7,11 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.distributions import choose, variable_marginals
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.reduce.known import KnownStacks, KnownTables
 from ttz.graph.reduce.proof.ledger import Purpose, Removal
 from ttz.graph.reduce.proof.pruning import Pruned
-from ttz.graph.states import choose, variable_marginals
 
 _CHUNK = 2**20
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttz.core.floats import SLACK, down, up
-from ttz.core.interval import Interval
+from ttz.core.proof.floats import SLACK, down, up
+from ttz.core.proof.interval import Interval
 from ttz.learning.proof.layout import HIDDEN, Layout
 from ttz.models.mrf import MRF
 

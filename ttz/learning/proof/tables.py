@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
-from ttz.core.floats import SLACK, UNIT
+from ttz.core.proof.floats import SLACK, UNIT
 from ttz.learning.proof.layout import Layout
 from ttz.models.checks import MAX_LOG_WEIGHT
 

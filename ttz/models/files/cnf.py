@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ttz.core import prices
-from ttz.core.floats import SLACK, UNIT
+from ttz.core.proof.floats import SLACK, UNIT
 from ttz.models.checks import MAX_ENTRIES, MAX_STATES
 from ttz.models.files.limits import ReadingLimits
 from ttz.models.files.ragged import spans

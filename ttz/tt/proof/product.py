@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import dasum
 
-from ttz.core.checks import check
-from ttz.core.floats import UNIT
+from ttz.core.proof.checks import check
+from ttz.core.proof.floats import UNIT
 
 LARGEST = 2.0**12
 """No entry of a train's core, of its tail or of a basis may exceed this in size."""

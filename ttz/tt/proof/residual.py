@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
-from ttz.core.checks import check
-from ttz.core.floats import SLACK, UNIT
+from ttz.core.proof.checks import check
+from ttz.core.proof.floats import SLACK, UNIT
 from ttz.tt.proof.product import LARGEST, Site, Step, scaled
 
 TINY = 2.0**-400

@@ -13,14 +13,14 @@ from tests.engines.minibucket.proof.test_rules import SEEDS, tangled
 from tests.graph.balls import all_states, ball, log_weight, wide_balls  # noqa: F401
 from tests.oracles import log_joint
 from ttz.core.budget import Budget
-from ttz.core.floats import UNIT
+from ttz.core.proof.floats import UNIT
 from ttz.engines.best_state.proof.cooling import Cooling
 from ttz.engines.best_state.proof.dual import _remaining_peaks, dual_bound, peak_bound
 from ttz.engines.best_state.proof.max_product import Maximisation
 from ttz.engines.contraction.proof.steps import Contraction, TensorNetwork
 from ttz.engines.transfer.method import solve as sweep
 from ttz.engines.transfer.steering.options import TTOptions
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid
 
 SCALES = st.sampled_from([1e-300, 1e-9, 1.0, 1e17, 1e250])

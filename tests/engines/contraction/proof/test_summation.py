@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.graph.balls import ball, ball_log_z, holds, log_sum, wide_balls  # noqa: F401
-from ttz.core.floats import UNIT
+from ttz.core.proof.floats import UNIT
 from ttz.engines.contraction.proof import tensors
 from ttz.engines.contraction.proof.steps import Contraction, TensorNetwork, make_step
 from ttz.engines.contraction.proof.summation import Charges, Summation, without_steps
 from ttz.engines.contraction.proof.tensors import Watcher, contract, from_logs, widened
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.testing import mrfs
 
 

@@ -15,7 +15,7 @@ from tests.oracles import true_log_z
 from ttz.engines.estimators.proof import mean_field
 from ttz.engines.estimators.proof.mean_field import drift, entropies, normalise, proved_lower_bound, slabs, table_means
 from ttz.engines.estimators.proof.sums import enclose_sum
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.testing import mrfs
 
 HOSTILE = st.sampled_from([0.0, 1.0, -1.0, -1e-3, 5e-324, 1e-200, 1.7e308, math.inf, math.nan]) | st.floats(0, 1)

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tests.engines.contraction.proof.test_summation import graph_of
 from tests.graph.balls import ball, ball_log_z, holds, wide_balls  # noqa: F401
-from tests.graph.test_bounds import lossy_sum
-from ttz.core.interval import ZERO_WEIGHT, Interval
+from tests.graph.proof.test_bounds import lossy_sum
+from ttz.core.proof.interval import ZERO_WEIGHT, Interval
 from ttz.engines.minibucket.proof.blocks import BlockSplit
 from ttz.engines.minibucket.proof.layout import BucketLayout, dense_numbers, run_starts
 from ttz.engines.minibucket.proof.passes import Elimination

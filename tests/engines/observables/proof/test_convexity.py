@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 import ttz
 from tests.engines.estimators.proof.exactly import MP, fractions, precise
-from ttz.core.interval import Interval
+from ttz.core.proof.interval import Interval
 from ttz.engines.observables.proof.cases import cases, log_of_sum
 from ttz.engines.observables.proof.means import energy_interval, log_weight_range, mean_interval
 from ttz.engines.observables.proof.slopes import CurvePoint, entropy, secant, slope
 from ttz.engines.observables.proof.tilts import place, scaled, tilted, value_range
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 SIZES = [2, 3, 2]
 STATES = list(itertools.product(*map(range, SIZES)))

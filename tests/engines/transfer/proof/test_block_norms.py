@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests import rationals as q
-from ttz.core.checks import NoProofError
+from ttz.core.proof.checks import NoProofError
 from ttz.engines.transfer.proof.block_norms import BlockNorms, Ring, side_by_side
 from ttz.engines.transfer.proof.matrices import Block
 

@@ -8,11 +8,11 @@ from tests.oracles import true_log_z
 from tests.random_models import random_grid, random_model
 from tests.tt.test_rounding import dense
 from ttz.core.budget import Budget
-from ttz.core.checks import NoProofError
+from ttz.core.proof.checks import NoProofError
 from ttz.engines.transfer.steering.guides import EntrywiseGuide, PaddedGuide, ResidualGuide
 from ttz.engines.transfer.steering.search import Search, TTOptions
 from ttz.engines.transfer.steering.sweep import Sweep
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import prune
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests import rationals as q
-from ttz.core.checks import NoProofError
+from ttz.core.proof.checks import NoProofError
 from ttz.engines.transfer.proof.entrywise import Cover, next_cover, relative_error
 
 

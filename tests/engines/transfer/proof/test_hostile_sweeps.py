@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests import rationals as q
 from tests.engines.transfer.proof.test_block_norms import ring_of
-from ttz.core.checks import NoProofError
+from ttz.core.proof.checks import NoProofError
 from ttz.engines.transfer.proof.block_norms import BlockNorms
 from ttz.engines.transfer.proof.entrywise import Entrywise
 from ttz.engines.transfer.proof.envelope import Envelope

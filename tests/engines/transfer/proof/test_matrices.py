@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ttz.core.budget import Budget
-from ttz.core.checks import NoProofError
-from ttz.core.floats import UNIT
+from ttz.core.proof.checks import NoProofError
+from ttz.core.proof.floats import UNIT
 from ttz.engines.transfer.proof.cell import Wiring, contract
 from ttz.engines.transfer.proof.layout import CellKind, CellLayout
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS, Matrices
@@ -21,7 +21,7 @@ from ttz.engines.transfer.steering.halves import EvenSplit
 from ttz.engines.transfer.steering.layout import build_layout
 from ttz.engines.transfer.steering.network import build_network
 from ttz.engines.transfer.steering.placement import Placement, Spots, distinct_scopes
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 SEEDS = st.integers(0, 2**32)
 QUICK = settings(max_examples=60, derandomize=True, deadline=None)

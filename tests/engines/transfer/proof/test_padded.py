@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from tests import rationals as q
-from ttz.core.checks import NoProofError, check
-from ttz.core.interval import Interval
+from ttz.core.proof.checks import NoProofError, check
+from ttz.core.proof.interval import Interval
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.padded import Padded, Residuals, constant_train, plus

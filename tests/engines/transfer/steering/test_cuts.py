@@ -14,8 +14,8 @@ from ttz.engines.transfer.steering.fill import make_matrices, mode_messages
 from ttz.engines.transfer.steering.layout import TooLargeError
 from ttz.engines.transfer.steering.plan import make_plan
 from ttz.engines.transfer.steering.states import trimmed
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.messages import belief_propagation
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import prune
 
 

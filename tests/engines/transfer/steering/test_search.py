@@ -18,7 +18,7 @@ from ttz.engines.transfer.method import TTOptions, open_search, search_marginals
 from ttz.engines.transfer.steering.crossing import cross
 from ttz.engines.transfer.steering.passes import estimate_pass
 from ttz.engines.transfer.steering.temper import temper_of
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 
 def uncertified(model, **options):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from tests.engines.contraction.proof.test_summation import graph_of
 from tests.graph.balls import all_states, ball, ball_log_z, log_sum, log_weight, wide_balls  # noqa: F401
 from tests.graph.reduce.test_simplify import random_model
-from ttz.core.floats import SLACK
-from ttz.graph.factor_graph import FactorGraph
+from ttz.core.proof.floats import SLACK
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce.proof.components import split
 from ttz.graph.reduce.proof.ledger import Ledger, Purpose
 from ttz.graph.reduce.proof.probing import Prober

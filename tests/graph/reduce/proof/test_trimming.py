@@ -12,7 +12,7 @@ import ttz
 from tests.engines.transfer.proof.test_matrices import QUICK, SEEDS, assert_within, graph_of, true_z
 from tests.graph.balls import wide_balls  # noqa: F401
 from tests.random_models import random_network
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import restrict
 from ttz.graph.reduce.proof.trimming import log_ratios, without_states
 

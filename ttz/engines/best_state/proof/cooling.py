@@ -2,9 +2,9 @@
 
 import math
 
-from ttz.core.floats import up
-from ttz.graph.bounds import MAX_TOTAL, total_magnitude
-from ttz.graph.factor_graph import FactorGraph
+from ttz.core.proof.floats import up
+from ttz.graph.proof.bounds import MAX_TOTAL, total_magnitude
+from ttz.graph.proof.factor_graph import FactorGraph
 
 
 class Cooling:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ttz.core.floats import SLACK, UNIT, up
-from ttz.graph.bounds import require_range, table_tops
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import state_offsets, state_rows
+from ttz.core.proof.floats import SLACK, UNIT, up
+from ttz.graph.proof.bounds import require_range, table_tops
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import state_offsets, state_rows
 
 MAX_SHIFT = 1e280
 

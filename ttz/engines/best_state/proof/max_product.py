@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ttz.core.floats import UNIT, up
+from ttz.core.proof.floats import UNIT, up
 from ttz.engines.contraction.proof.steps import Contraction, PairStep
 from ttz.engines.contraction.proof.tensors import as_matrices, as_tensor
-from ttz.graph.bounds import require_range, table_tops
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.bounds import require_range, table_tops
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _CHUNK = 2**15
 

@@ -12,9 +12,9 @@ from ttz.engines.best_state.steering.incumbent import Incumbent
 from ttz.engines.best_state.steering.local import typical_span
 from ttz.engines.minibucket.steering.planner import LayoutPlanner
 from ttz.engines.minibucket.steering.tuning import Holder
-from ttz.graph.bounds import total_magnitude
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.convex import ConvexMessages, convex_setup
+from ttz.graph.proof.bounds import total_magnitude
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _FIRST_SWEEPS = 4
 _LEAST_GAIN = 0.03

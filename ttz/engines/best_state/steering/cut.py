@@ -11,10 +11,10 @@ from scipy.sparse import csgraph
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.core.floats import UNIT
+from ttz.core.proof.floats import UNIT
 from ttz.engines.best_state.proof.dual import Shifts
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.paths import dijkstra, with_short_indices
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _UNITS = 2**29
 """SciPy's flows are 32-bit integers. So many units make twice the flow that may still be missing."""

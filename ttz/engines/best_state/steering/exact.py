@@ -16,7 +16,7 @@ from ttz.engines.contraction.steering.plan import ContractionPlan, WayBack
 from ttz.engines.contraction.steering.planning import require_affordable
 from ttz.engines.contraction.steering.search import plan_for, rough_work
 from ttz.engines.contraction.steering.watching import Keeper
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 MAX_PRICES = StepPrices(25 * prices.CALL, 6 * prices.ENTRY, 2 * prices.ENTRY)
 """No BLAS does these products. A step's price includes its share of the way back."""

@@ -7,11 +7,11 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.core.interval import Interval
+from ttz.core.proof.interval import Interval
 from ttz.engines.best_state.proof.dual import peak_bound
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.reduce.allowed import search_allowed_state
-from ttz.graph.states import entries_at
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import entries_at
+from ttz.graph.reduce.steering.allowed import search_allowed_state
 
 
 def log_weight(graph: FactorGraph, state: np.ndarray, constant: float = 0.0) -> float:

@@ -9,15 +9,15 @@ from ttz.core import prices
 from ttz.core.budget import BudgetError
 from ttz.engines.best_state.steering.exact import exact_best
 from ttz.engines.best_state.steering.incumbent import Incumbent
-from ttz.graph.bounds import table_floors, table_tops
 from ttz.graph.colouring import neighbours
 from ttz.graph.costs import linking_cost
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.annealing import anneal, step_work
 from ttz.graph.local.fields import LocalFields, setup_cost
 from ttz.graph.paths import dijkstra
+from ttz.graph.proof.bounds import table_floors, table_tops
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import best_states, entries_at, state_offsets
 from ttz.graph.reduce import STEEP, Trail, restrict, simplify
-from ttz.graph.states import best_states, entries_at, state_offsets
 
 _CHAINS = 32
 _FEW_STEPS = 50

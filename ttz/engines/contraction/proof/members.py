@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.contraction.proof.steps import Contraction, TensorNetwork
 from ttz.engines.contraction.proof.summation import Charges, run_steps
 from ttz.engines.contraction.proof.tensors import Tensor, Watcher, from_logs, widened
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.checks import find_bad_entry
 
 

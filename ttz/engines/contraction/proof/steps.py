@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import same_structure, structure
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import same_structure, structure
 
 Legs = tuple[int, ...]
 Index = tuple[int | slice, ...]

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ttz.core.floats import FUNCTION_ERROR, SLACK, UNIT, down, up
-from ttz.core.interval import ZERO_WEIGHT
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT, down, up
+from ttz.core.proof.interval import ZERO_WEIGHT
 from ttz.engines.contraction.proof.steps import Contraction
 from ttz.engines.contraction.proof.tensors import (
     LN2,
@@ -21,8 +21,8 @@ from ttz.engines.contraction.proof.tensors import (
     pick,
     widened,
 )
-from ttz.graph.bounds import require_range, table_tops
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.bounds import require_range, table_tops
+from ttz.graph.proof.factor_graph import FactorGraph
 
 IMPOSSIBLE = Estimate(-math.inf, *ZERO_WEIGHT)
 EXACT_EXPONENTS = 2.0**50

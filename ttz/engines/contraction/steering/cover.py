@@ -14,7 +14,7 @@ from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP
 from ttz.engines.contraction.steering.search import rough_work
-from ttz.graph.factor_graph import Factor, FactorGraph
+from ttz.graph.proof.factor_graph import Factor, FactorGraph
 from ttz.graph.reduce import FLAT, STEEP
 from ttz.models.mrf import FactorGroup
 

@@ -13,7 +13,8 @@ from ttz.engines.contraction.proof.summation import SliceSum, Summation
 from ttz.engines.contraction.proof.tensors import Tensor, Wide, contract
 from ttz.engines.contraction.steering.plan import ContractionPlan
 from ttz.engines.contraction.steering.watching import Keeper, Payer
-from ttz.graph.states import choose, finite_peak
+from ttz.graph.distributions import choose
+from ttz.graph.proof.states import finite_peak
 
 _CHUNK = 2**18
 _FEW_TERMS = 8

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ttz.core.budget import Budget
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.contraction.proof.members import MemberSummation, with_members
 from ttz.engines.contraction.proof.steps import Contraction
 from ttz.engines.contraction.proof.tensors import LN2, Narrow, Tensor, contract
@@ -14,7 +14,7 @@ from ttz.engines.contraction.steering.costs import NARROW_PRICES, StepPrices
 from ttz.engines.contraction.steering.plan import ContractionPlan, WayBack, make_plan
 from ttz.engines.contraction.steering.search import plan_for
 from ttz.engines.contraction.steering.watching import Keeper, Payer
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _TYPICAL_MEMBERS = 128
 _MOST_MEMBERS = 1024

@@ -10,7 +10,7 @@ from ttz.engines.contraction.steering.costs import StepPrices
 from ttz.engines.contraction.steering.orders import POLL
 from ttz.engines.contraction.steering.plan import ContractionPlan, WayBack
 from ttz.engines.contraction.steering.search import plan_for
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 
 def affordable_plans(

@@ -15,10 +15,10 @@ from ttz.engines.contraction.steering.costs import BYTES_HELD, NARROW_PRICES, WI
 from ttz.engines.contraction.steering.orders import MAX_BITS, Merges, Meter, merges_for, min_fill_order
 from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP, ContractionPlan, WayBack, make_plan
 from ttz.engines.contraction.steering.refiner import Refiner
-from ttz.graph.bounds import table_floors, table_tops
 from ttz.graph.colouring import neighbours
 from ttz.graph.costs import NEGLIGIBLE_WORK, linking_cost
-from ttz.graph.factor_graph import FactorGraph, take
+from ttz.graph.proof.bounds import table_floors, table_tops
+from ttz.graph.proof.factor_graph import FactorGraph, take
 
 MAX_MASK_BITS = 2e8
 """Larger graphs are neither annealed nor sliced, since the bit masks grow with the square of their size."""

@@ -8,14 +8,14 @@ import numpy as np
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
 from ttz.core.options import OptionError, Options, check_count
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.ais.bases import FIT_SHARE, choose_strata, uniform_strata
 from ttz.engines.estimators.ais.strata import ChainEnds, Strata, run_strata
 from ttz.engines.estimators.refusals import local_fields
 from ttz.engines.method import Method
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.annealing import step_work
 from ttz.graph.local.fields import LocalFields, setup_cost
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import prune
 
 _CHAINS, _FEWEST_CHAINS = 100, 2

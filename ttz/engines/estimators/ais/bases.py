@@ -13,11 +13,11 @@ from scipy.special import logsumexp
 
 from ttz.core.budget import Budget
 from ttz.engines.estimators.ais.strata import FEWEST_IN_STRATUM, ChainEnds, Strata, run_strata
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.distributions import point_masses, softmax
 from ttz.graph.local.annealing import GibbsChains, step_work, uniform_base
 from ttz.graph.local.ascent import ascend, mean_field_values
 from ttz.graph.local.fields import LocalFields
-from ttz.graph.states import point_masses, softmax
+from ttz.graph.proof.factor_graph import FactorGraph
 
 FIT_SHARE = 0.4
 """Fitting takes about this share of the main run's work."""

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ttz.core.budget import Budget
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.annealing import anneal, step_work
 from ttz.graph.local.fields import LocalFields
-from ttz.graph.states import best_states
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import best_states
 
 FEWEST_IN_STRATUM = 4
 _BATCH_STEPS = 20

@@ -1,7 +1,7 @@
 """Naive mean field: the best independent distribution found, whose value is a proved lower bound on ln Z."""
 
 from ttz.core.budget import Budget
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.iterative import StartOptions
 from ttz.engines.estimators.mean_field.tables import best_product, mean_field_beliefs
 from ttz.engines.estimators.spins.gaussian import Gaussian

@@ -8,15 +8,16 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import GRACE_WORK, Budget
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.iterative import RACE_SWEEPS, RACE_TOL, StartOptions
 from ttz.engines.estimators.proof.mean_field import proved_lower_bound
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.distributions import point_masses, product_tables, softmax
 from ttz.graph.local.ascent import ascend, mean_field_values
 from ttz.graph.local.fields import LocalFields, setup_cost
 from ttz.graph.local.starts import batch_size, default_starts, starting_points
-from ttz.graph.reduce.allowed import search_allowed_state
-from ttz.graph.states import best_states, point_masses, product_tables, softmax
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
+from ttz.graph.proof.states import best_states
+from ttz.graph.reduce.steering.allowed import search_allowed_state
 
 _PENALTIES = np.geomspace(1.0, 1e4, 30)
 

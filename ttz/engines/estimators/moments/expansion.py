@@ -1,7 +1,7 @@
 """The log weight as a sum of products of one-variable basis functions, merged across factors.
 
 Row 0 of each variable's basis is the constant 1. A product is filed under its key: the sorted state rows (see
-``ttz.graph.states``) of its other basis functions. Factors are never paired, so a hub costs no more than a chain.
+``ttz.graph.proof.states``) of its other basis functions. Factors are never paired, so a hub costs no more than a chain.
 """
 
 import math
@@ -12,7 +12,7 @@ from functools import reduce
 import numpy as np
 
 from ttz.core import prices
-from ttz.graph.states import state_offsets
+from ttz.graph.proof.states import state_offsets
 from ttz.models.mrf import FactorGroup
 
 Transform = Callable[[np.ndarray], np.ndarray]

@@ -19,8 +19,8 @@ from ttz.engines.estimators.moments.expansion import (
     merge_cost,
     superset_sums,
 )
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import state_offsets
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import state_offsets
 from ttz.models.mrf import FactorGroup
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ttz.core.budget import Budget
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.moments.expansion import along_each_axis, expand, expansion_cost, helmert_transposed
 from ttz.engines.estimators.refusals import without_zeros
-from ttz.graph.factor_graph import Beliefs, FactorGraph
-from ttz.graph.states import rows_by_size
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
+from ttz.graph.proof.states import rows_by_size
 
 
 @dataclass(frozen=True)

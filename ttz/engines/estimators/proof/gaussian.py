@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttz.core.floats import FUNCTION_ERROR, SLACK, UNIT, up
-from ttz.core.interval import Interval
+from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT, up
+from ttz.core.proof.interval import Interval
 from ttz.engines.estimators.proof.sums import enclose_sum
 from ttz.models.spin import MAX_MAGNITUDE, SpinModel
 

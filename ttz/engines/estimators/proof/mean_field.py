@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ttz.core.floats import FUNCTION_ERROR, UNIT
+from ttz.core.proof.floats import FUNCTION_ERROR, UNIT
 from ttz.engines.estimators.proof.sums import enclose_sum
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import rows_by_size, state_offsets, state_rows
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import rows_by_size, state_offsets, state_rows
 
 _SLAB_ENTRIES = 1 << 17
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ttz.core.floats import SLACK, down, up
-from ttz.core.interval import Interval
+from ttz.core.proof.floats import SLACK, down, up
+from ttz.core.proof.interval import Interval
 
 
 def enclose_sum(terms: list[np.ndarray], error: float) -> Interval:

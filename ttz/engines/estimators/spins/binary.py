@@ -8,13 +8,13 @@ import scipy.sparse
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.iterative import StartOptions
 from ttz.engines.estimators.moments.expansion import expand, expansion_cost
 from ttz.engines.estimators.refusals import ANY_TABLES, without_zeros
 from ttz.engines.estimators.spins.solution import Solution, Solver, marginals_cost
 from ttz.engines.method import Method
-from ttz.graph.factor_graph import Beliefs, FactorGraph
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.models.spin import MAX_MAGNITUDE, SpinModel
 
 

@@ -5,7 +5,7 @@ import scipy.linalg
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.proof.gaussian import log_integral, log_peak, log_volume, mean_field_bound, whiten
 from ttz.engines.estimators.refusals import require_memory
 from ttz.models.spin import MAX_MAGNITUDE, SpinModel

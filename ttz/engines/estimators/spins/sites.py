@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from ttz.graph.states import softmax
+from ttz.graph.distributions import softmax
 from ttz.models.spin import RealLine, RealRange, SpinModel
 
 NOISE = 1e-14

@@ -10,12 +10,13 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.iterative import StartOptions
 from ttz.engines.estimators.spins.sites import sites_of
 from ttz.engines.estimators.spins.system import SiteState
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import product_tables, state_offsets, state_rows
+from ttz.graph.distributions import product_tables
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import state_offsets, state_rows
 from ttz.models.spin import SpinModel
 
 

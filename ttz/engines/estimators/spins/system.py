@@ -17,7 +17,8 @@ from ttz.engines.estimators.iterative import SweepOptions
 from ttz.engines.estimators.moments.expansion import merge_cost, superset_sums
 from ttz.engines.estimators.refusals import require_memory
 from ttz.engines.estimators.spins.sites import Sites, sites_of
-from ttz.graph.colouring import colour, neighbours, split_by
+from ttz.graph.colouring import colour, neighbours
+from ttz.graph.proof.states import split_by
 from ttz.models.spin import SpinModel
 
 _POINTS_PER_BLOCK = 1 << 16

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ttz.core.floats import down, up
-from ttz.core.interval import Interval
-from ttz.graph.bounds import enclose_sum, require_range
-from ttz.graph.colouring import split_by
-from ttz.graph.factor_graph import FactorGraph
+from ttz.core.proof.floats import down, up
+from ttz.core.proof.interval import Interval
+from ttz.graph.proof.bounds import enclose_sum, require_range
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import split_by
 from ttz.models.mrf import FactorGroup
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 BATCH_ENTRIES = 1 << 16
 """Small mini-buckets run together up to about this many entries, which stay in the cache."""

@@ -6,12 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from ttz.core.floats import down, up
+from ttz.core.proof.floats import down, up
 from ttz.engines.minibucket.proof.layout import BATCH_ENTRIES, BucketBatch, BucketLayout
 from ttz.engines.minibucket.proof.rules import MAX_MAGNITUDE, Conditioning, Weighting
-from ttz.graph.bounds import log_counts, power_sum, table_tops, total_magnitude
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import in_tables, same_structure, state_offsets, structure
+from ttz.graph.proof.bounds import log_counts, power_sum, table_tops, total_magnitude
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import in_tables, same_structure, state_offsets, structure
 
 _INNER_ENTRIES = 1 << 10
 

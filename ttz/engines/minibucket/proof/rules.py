@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from ttz.core.floats import FUNCTION_ERROR, SLACK, UNIT
+from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT
 from ttz.engines.minibucket.proof.layout import BucketBatch, BucketRound, run_starts
-from ttz.graph.bounds import power_sum, rounded_outward
-from ttz.graph.states import state_rows
+from ttz.graph.proof.bounds import power_sum, rounded_outward
+from ttz.graph.proof.states import state_rows
 
 QUANTUM = 2.0**-40
 """Weights and probabilities are multiples of this, so that their sums are exact below ``MAX_SUM``."""

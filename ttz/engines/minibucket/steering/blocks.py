@@ -7,14 +7,14 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import GRACE_BYTES, Budget, BudgetError
-from ttz.core.interval import Interval
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.interval import Interval
 from ttz.engines.minibucket.proof.blocks import BlockSplit
 from ttz.engines.minibucket.steering.costs import check_memory, spend
 from ttz.engines.minibucket.steering.ladder import Ladder, table_sizes
 from ttz.engines.minibucket.steering.orders import sweep_ranks
 from ttz.graph.colouring import neighbours
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _BLOCK_TABLES = 200_000
 _FEWEST_TABLES = 10_000

@@ -8,16 +8,16 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
-from ttz.core.interval import Interval
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.interval import Interval
 from ttz.engines.minibucket.proof.layout import BucketLayout
 from ttz.engines.minibucket.steering.costs import pass_work
 from ttz.engines.minibucket.steering.planner import LayoutPlanner
 from ttz.engines.minibucket.steering.tuning import Holder, Jensen, Tuner
-from ttz.graph.bounds import crude_bounds, state_lower
 from ttz.graph.costs import crude_work
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.reduce.allowed import search_allowed_state
+from ttz.graph.proof.bounds import crude_bounds, state_lower
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.reduce.steering.allowed import search_allowed_state
 
 MAX_SWEEPS = 30
 RUNGS = tuple(2**bits for bits in (5, 8, 11, 14, 17, 20, 22, 24, 26, 28))

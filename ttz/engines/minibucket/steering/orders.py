@@ -10,7 +10,7 @@ from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.engines.contraction.steering.orders import Meter, min_fill_order
 from ttz.engines.minibucket.steering.costs import check_memory, spend
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _NEIGHBOUR_WORK = 2.5 * prices.STEP
 _NEIGHBOUR_BYTES = 80

@@ -7,7 +7,7 @@ from ttz.core.budget import Budget
 from ttz.engines.minibucket.proof.layout import BucketLayout, StoredTables, dense_numbers, run_starts
 from ttz.engines.minibucket.steering.costs import check_memory, spend
 from ttz.engines.minibucket.steering.partition import partition
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _ROUND_WORK = 200 * prices.CALL
 _BATCH_WORK = 13 * prices.CALL

@@ -15,8 +15,8 @@ from ttz.engines.minibucket.steering.costs import pass_work
 from ttz.engines.minibucket.steering.orders import cliques, cutset, min_fill_ranks, sweep_ranks
 from ttz.engines.minibucket.steering.plan import plan_minibuckets
 from ttz.graph.colouring import neighbours
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import state_offsets
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import state_offsets
 
 _SMALL_PAIRS = 20_000
 """Orders and cutsets are searched on graphs with at most this many pairs of variables within tables."""

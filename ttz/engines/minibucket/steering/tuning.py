@@ -10,8 +10,9 @@ from ttz.engines.minibucket.proof.layout import BucketBatch, BucketLayout, run_s
 from ttz.engines.minibucket.proof.passes import Elimination, input_positions
 from ttz.engines.minibucket.proof.rules import QUANTUM, Conditioning, Weighting, common_cells, split_variables
 from ttz.engines.minibucket.steering.costs import BATCH_WORK, INPUT_WORK, ROW_WORK, spend, table_work
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import finite_peak, point_masses, softmax, state_rows
+from ttz.graph.distributions import point_masses, softmax
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import finite_peak, state_rows
 
 _LEAST_WEIGHT = 1e-3
 _WEIGHT_STEP = 1.5

@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from ttz.core.floats import FUNCTION_ERROR, SLACK, UNIT
-from ttz.core.interval import ZERO_WEIGHT, Interval
-from ttz.graph.factor_graph import FactorGraph
+from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT
+from ttz.core.proof.interval import ZERO_WEIGHT, Interval
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import state_offsets
 from ttz.graph.reduce.proof.pruning import Pruned, restrict
-from ttz.graph.states import state_offsets
 
 
 def cases(graph: FactorGraph, pivots: list[int]) -> Iterator[Pruned]:

@@ -1,9 +1,9 @@
 """The intervals that ``expectation`` and ``thermodynamics`` report."""
 
-from ttz.core.interval import Interval
+from ttz.core.proof.interval import Interval
 from ttz.engines.observables.proof.slopes import CurvePoint, slope
 from ttz.engines.observables.proof.tilts import Observable, value_range
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 Triple = tuple[CurvePoint, CurvePoint, CurvePoint]
 

@@ -7,8 +7,8 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from ttz.core.floats import down, up
-from ttz.core.interval import Interval
+from ttz.core.proof.floats import down, up
+from ttz.core.proof.interval import Interval
 
 _LARGEST = Fraction(1e300)
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ttz.core.floats import SLACK, UNIT, up
-from ttz.core.interval import Interval
-from ttz.graph.bounds import MAX_TOTAL
-from ttz.graph.factor_graph import FactorGraph, largest_magnitudes, regroup, take
+from ttz.core.proof.floats import SLACK, UNIT, up
+from ttz.core.proof.interval import Interval
+from ttz.graph.proof.bounds import MAX_TOTAL
+from ttz.graph.proof.factor_graph import FactorGraph, largest_magnitudes, regroup, take
 
 _SMALLEST = math.ulp(0.0)
 _HOSPITABLE = 1e3

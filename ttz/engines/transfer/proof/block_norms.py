@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ttz.core.checks import check
-from ttz.core.floats import SLACK
-from ttz.core.interval import Interval
+from ttz.core.proof.checks import check
+from ttz.core.proof.floats import SLACK
+from ttz.core.proof.interval import Interval
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.proof.train import Train

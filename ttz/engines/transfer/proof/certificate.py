@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ttz.core.checks import check
-from ttz.core.floats import FUNCTION_ERROR
-from ttz.core.interval import Interval
+from ttz.core.proof.checks import check
+from ttz.core.proof.floats import FUNCTION_ERROR
+from ttz.core.proof.interval import Interval
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.train import Train
 from ttz.tt.proof.product import Choice, Site, Step, multiply

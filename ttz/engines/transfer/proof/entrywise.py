@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttz.core.checks import check
-from ttz.core.floats import SLACK, UNIT
-from ttz.core.interval import Interval
+from ttz.core.proof.checks import check
+from ttz.core.proof.floats import SLACK, UNIT
+from ttz.core.proof.interval import Interval
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.train import Train

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttz.core.checks import check
-from ttz.core.floats import SLACK, UNIT
+from ttz.core.proof.checks import check
+from ttz.core.proof.floats import SLACK, UNIT
 from ttz.engines.transfer.proof.matrices import Matrices
 from ttz.engines.transfer.proof.padded import Padded
 from ttz.engines.transfer.proof.train import Train

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from ttz.core.checks import check
+from ttz.core.proof.checks import check
 from ttz.engines.transfer.proof.cell import Wiring
 
 MAX_TERM_BITS = 400

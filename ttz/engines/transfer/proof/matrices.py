@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttz.core.checks import check
-from ttz.core.floats import SLACK, UNIT
+from ttz.core.proof.checks import check
+from ttz.core.proof.floats import SLACK, UNIT
 from ttz.engines.transfer.proof.cell import AFTER, BEFORE
 from ttz.engines.transfer.proof.layout import CellKind, CellLayout
 from ttz.engines.transfer.proof.tables import WeightTables

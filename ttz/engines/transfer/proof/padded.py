@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ttz.core.checks import check
-from ttz.core.floats import SLACK, up
-from ttz.core.interval import Interval
+from ttz.core.proof.checks import check
+from ttz.core.proof.floats import SLACK, up
+from ttz.core.proof.interval import Interval
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.train import Train

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttz.core.checks import check
-from ttz.core.floats import FUNCTION_ERROR, SLACK, UNIT
-from ttz.graph.factor_graph import FactorGraph
+from ttz.core.proof.checks import check
+from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _UNDERFLOW = 800.0  # exp(-800) is below the smallest float
 _MAX_DEVIATION = 1e-12

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ttz.core.checks import NoProofError
+from ttz.core.proof.checks import NoProofError
 from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.gauge import fill_work, filled, levelled, plain_matrices
@@ -37,8 +37,8 @@ from ttz.engines.transfer.steering.sweep import (
     shared_allowance,
 )
 from ttz.engines.transfer.steering.trains import log_ratio, norms
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.messages import belief_propagation
+from ttz.graph.proof.factor_graph import FactorGraph
 
 if TYPE_CHECKING:
     from ttz.engines.transfer.steering.search import Search

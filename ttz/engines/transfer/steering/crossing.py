@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ttz.core.budget import Budget
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.transfer.proof.train import Train
 from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.passes import Pass, met_pass

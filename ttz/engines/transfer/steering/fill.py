@@ -7,9 +7,9 @@ from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.halves import MAX_STATES, EvenSplit
 from ttz.engines.transfer.steering.network import Legs, TableNetwork
 from ttz.engines.transfer.steering.plan import SweepPlan
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.messages import Messages
-from ttz.graph.states import finite_peak
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import finite_peak
 
 _COLD_RANGE = 30.0
 """Where a table spans more nats than this, the tables of each block are centred."""

@@ -17,8 +17,8 @@ from ttz.engines.transfer.steering.crossing import Crossing
 from ttz.engines.transfer.steering.fill import make_matrices, mode_messages
 from ttz.engines.transfer.steering.plan import SweepPlan
 from ttz.engines.transfer.steering.trains import closed, rank_of
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.messages import Messages, belief_propagation
+from ttz.graph.proof.factor_graph import FactorGraph
 
 BP_CAP = 5.0
 """Belief propagation is overconfident in cold models, so its levels are trusted to this many nats."""

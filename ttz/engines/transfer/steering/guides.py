@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ttz.core import prices
-from ttz.core.checks import NoProofError, check
+from ttz.core.proof.checks import NoProofError, check
 from ttz.engines.transfer.proof.block_norms import BlockNorms, Ring
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.entrywise import Entrywise

@@ -16,10 +16,9 @@ from ttz.engines.transfer.steering.placement import (
     legs,
     number_rows,
 )
-from ttz.graph.colouring import split_by
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import split_by, state_offsets
 from ttz.graph.reduce.proof.pruning import equal_rows
-from ttz.graph.states import state_offsets
 
 
 @dataclass(frozen=True)

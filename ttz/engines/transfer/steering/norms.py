@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from ttz.core.floats import SLACK
+from ttz.core.proof.floats import SLACK
 from ttz.engines.transfer.proof.matrices import Block
 
 _TINY = 2.0**-400

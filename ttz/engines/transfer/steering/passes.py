@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ttz.core.budget import Budget
-from ttz.core.floats import FUNCTION_ERROR, SLACK
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.floats import FUNCTION_ERROR, SLACK
 from ttz.engines.transfer.proof.entrywise import Entrywise
 from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.proof.train import Train

@@ -13,8 +13,8 @@ from ttz.engines.transfer.steering.layout import afford, build_layout, entries_o
 from ttz.engines.transfer.steering.loose import Manner
 from ttz.engines.transfer.steering.network import TableNetwork
 from ttz.engines.transfer.steering.survey import Survey
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import finite_peak
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import finite_peak
 
 COLUMN_STATES = 8
 """Neighbouring modes share a core up to this many states, which saves calls and hardly adds arithmetic."""

@@ -4,14 +4,14 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from ttz.core.floats import UNIT
-from ttz.core.interval import Interval
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.floats import UNIT
+from ttz.core.proof.interval import Interval
 from ttz.engines.transfer.steering.crossing import moved_bound
 from ttz.engines.transfer.steering.passes import Pass
 from ttz.engines.transfer.steering.plan import SweepPlan
-from ttz.graph.bounds import simple_bounds, total_magnitude
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.bounds import simple_bounds, total_magnitude
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _LOST = 1e-3
 """A value this far below what Z is known to reach, beyond ten times its doubt, has lost a state."""

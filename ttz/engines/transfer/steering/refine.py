@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from ttz.core.floats import UNIT
+from ttz.core.proof.floats import UNIT
 from ttz.engines.transfer.steering.certify import FINEST, clip_eps
 from ttz.engines.transfer.steering.crossing import CROSSING_WEIGHT, crossing_weight
 from ttz.engines.transfer.steering.passes import Pass, estimate_pass

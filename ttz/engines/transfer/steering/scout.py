@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ttz.core.budget import Budget
-from ttz.core.interval import Interval
+from ttz.core.proof.interval import Interval
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS
 from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.crossing import CROSSING_WEIGHT, KEPT_RANK, Crossing, cross
@@ -27,9 +27,9 @@ from ttz.engines.transfer.steering.plan import COLUMN_STATES, MAX_RANK, SweepPla
 from ttz.engines.transfer.steering.record import Reading, Record
 from ttz.engines.transfer.steering.sweep import Course, OutOfWorkError
 from ttz.engines.transfer.steering.temper import Temper
-from ttz.graph.bounds import state_lower
-from ttz.graph.factor_graph import FactorGraph
 from ttz.graph.local.convex import ConvexMessages, convex_setup
+from ttz.graph.proof.bounds import state_lower
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _RANK = 12
 _EPS = 1e-12

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ttz.core.budget import WORK_PER_EFFORT, WORK_PER_VARIABLE, Budget, blas_threads
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.transfer.steering.certify import FINEST, certify
 from ttz.engines.transfer.steering.layout import TooLargeError
 from ttz.engines.transfer.steering.options import TTOptions
@@ -20,7 +20,7 @@ from ttz.engines.transfer.steering.scout import Scout, plan_for
 from ttz.engines.transfer.steering.sweep import Course, OutOfWorkError
 from ttz.engines.transfer.steering.temper import temper_of
 from ttz.engines.transfer.steering.walls import Walls, find_walls
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import Pruned
 
 _ROUGH = 1e-3

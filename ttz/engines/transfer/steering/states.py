@@ -4,9 +4,10 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
+from ttz.graph.distributions import unary_logs
+from ttz.graph.proof.states import best_states, rows_by_size
 from ttz.graph.reduce import Pruned
 from ttz.graph.reduce.proof.trimming import log_ratios, without_states
-from ttz.graph.states import best_states, rows_by_size, unary_logs
 
 _MANY = 4
 _SHARE_OF_TOL = 0.01

@@ -11,7 +11,7 @@ from ttz.engines.transfer.steering.loose import Manner, place_loosely
 from ttz.engines.transfer.steering.network import TableNetwork, build_network
 from ttz.engines.transfer.steering.placement import Placement, Spots, burden, components, distinct_scopes, mirrored
 from ttz.engines.transfer.steering.rows import RatedRows, find_rows, place_rows
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 
 _WORK_PER_LEG = 6 * prices.SORT
 _BYTES_PER_LEG = 150

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import finite_peak
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import finite_peak
 
 _SAMPLE = 1 << 14
 """Entries looked at in each group."""

@@ -15,8 +15,8 @@ from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
 from ttz.engines.transfer.steering.drawing import edge_ends, trace_faces
 from ttz.graph.colouring import neighbours
-from ttz.graph.factor_graph import Beliefs, FactorGraph
 from ttz.graph.paths import dijkstra
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import with_recall
 from ttz.graph.reduce import Pruned, prune
 from ttz.graph.reduce.proof.walls import differences, on_walls

@@ -11,6 +11,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ttz.graph.proof.factor_graph import FactorGraph
+
 Clause = list[tuple[int, int]]
 
 _STEP_VISITS = 5
@@ -20,9 +22,11 @@ _RESTART_CONFLICTS = 64
 
 
 class ClauseSolver:
-    """Searches for states that satisfy every clause added, trying ``preferred`` states before others."""
+    """Searches for states at which no table added is zero, trying ``preferred`` states before others."""
 
-    def __init__(self, cardinalities: list[int], preferred: list[int]) -> None:
+    def __init__(self, graph: FactorGraph, preferred: list[int]) -> None:
+        self._graph, cardinalities = graph, graph.cardinalities.tolist()
+        self._known: dict[tuple[int, bytes], list[Clause]] = {}
         self.domains = [(1 << d) - 1 for d in cardinalities]
         self.saved = list(preferred)
         self.refuted = False
@@ -38,8 +42,17 @@ class ClauseSolver:
         self._queued = [True] * len(cardinalities)
         self._visits = 0
 
-    def add(self, clause: Clause) -> None:
-        """Add a clause over distinct variables, with no empty mask, before :meth:`solve`."""
+    def add_table(self, g: int, k: int) -> int:
+        """Rule out the zeros of table ``k`` of group ``g``, before :meth:`solve`. Returns the number of literals."""
+        group = self._graph.groups[g]
+        zeros, scope = group.tables[k] == -np.inf, group.scopes[k].tolist()
+        if (pattern := (g, zeros.tobytes())) not in self._known:
+            self._known[pattern] = clauses_of(zeros)
+        for clause in self._known[pattern]:
+            self._add([(scope[axis], mask) for axis, mask in clause])
+        return sum(map(len, self._known[pattern]))
+
+    def _add(self, clause: Clause) -> None:
         if len(clause) > 1:
             self._watch(clause)
         elif clause and self.domains[clause[0][0]] & clause[0][1]:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttz.core.floats import FUNCTION_ERROR, SLACK, UNIT
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import in_tables
+from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import in_tables
 from ttz.models.mrf import FactorGroup
 
 STEEP = 1e4

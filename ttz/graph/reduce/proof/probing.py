@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ttz.graph.factor_graph import Factor, FactorGraph
+from ttz.graph.proof.factor_graph import Factor, FactorGraph
 
 Revise = Callable[[tuple[int, ...]], tuple[int, ...] | None]
 

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
-from ttz.core.floats import UNIT, up
-from ttz.graph.factor_graph import Beliefs, FactorGraph, regroup
+from ttz.core.proof.floats import UNIT, up
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph, regroup
+from ttz.graph.proof.states import state_offsets
 from ttz.graph.recall import with_recall
-from ttz.graph.states import state_offsets
 from ttz.models.mrf import FactorGroup
 
 
@@ -86,8 +86,8 @@ def restrict(graph: FactorGraph, alive: np.ndarray) -> Pruned:
     error = up(graph.error + UNIT * abs(constant)) if math.isfinite(constant) else 0.0
     groups = regroup([cutting.group for cutting in cuttings if cutting.group.tables.ndim > 1])
     frame = graph.frame or tuple(group.scopes for group in graph.groups)
-    [smaller] = with_recall(graph.plans, [FactorGraph(counts, groups, constant, error, frame=frame)])
-    return Pruned(smaller, graph, alive, cuttings)
+    smaller = FactorGraph(counts, groups, constant, error, frame=frame)
+    return Pruned(replace(smaller, plans=with_recall(graph.plans, [smaller])[0].plans), graph, alive, cuttings)
 
 
 def impossible(graph: FactorGraph) -> FactorGraph:

@@ -5,8 +5,8 @@ from collections import deque
 
 import numpy as np
 
-from ttz.core.floats import UNIT
-from ttz.graph.factor_graph import Factor, FactorGraph
+from ttz.core.proof.floats import UNIT
+from ttz.graph.proof.factor_graph import Factor, FactorGraph
 from ttz.graph.reduce.proof.ledger import STEEP, Ledger, Purpose, Removal
 
 Scope = tuple[int, ...]

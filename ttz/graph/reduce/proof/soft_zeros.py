@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ttz.core.floats import SLACK, UNIT, up
-from ttz.graph.bounds import table_floors, table_tops
-from ttz.graph.factor_graph import FactorGraph
+from ttz.core.proof.floats import SLACK, UNIT, up
+from ttz.graph.proof.bounds import table_floors, table_tops
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import entries_at
 from ttz.graph.reduce.proof.ledger import STEEP
-from ttz.graph.states import entries_at
 
 
 def without_negligible(graph: FactorGraph, state: np.ndarray) -> FactorGraph:

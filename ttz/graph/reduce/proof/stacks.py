@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttz.graph.bounds import table_floors, table_tops
-from ttz.graph.factor_graph import FactorGraph, regroup, take
+from ttz.graph.proof.bounds import table_floors, table_tops
+from ttz.graph.proof.factor_graph import FactorGraph, regroup, take
 from ttz.graph.reduce.proof.ledger import STEEP, Ledger, Purpose, Removal
 from ttz.graph.reduce.proof.pruning import equal_rows
 from ttz.models.mrf import FactorGroup

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttz.core.checks import check
-from ttz.core.floats import SLACK, UNIT
-from ttz.graph.factor_graph import FactorGraph
+from ttz.core.proof.checks import check
+from ttz.core.proof.floats import SLACK, UNIT
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import state_offsets
 from ttz.graph.reduce.proof.pruning import Pruned, restrict
-from ttz.graph.states import state_offsets
 
 
 def log_ratios(graph: FactorGraph, anchors: np.ndarray) -> np.ndarray:

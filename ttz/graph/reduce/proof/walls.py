@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sparse
 from scipy.sparse import csgraph
 
-from ttz.core.checks import check
-from ttz.core.floats import FUNCTION_ERROR, SLACK, UNIT
-from ttz.graph.factor_graph import FactorGraph, regroup
+from ttz.core.proof.checks import check
+from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT
+from ttz.graph.proof.factor_graph import FactorGraph, regroup
 from ttz.models.mrf import FactorGroup
 
 _MAX_USES = 2**20

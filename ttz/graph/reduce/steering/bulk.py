@@ -6,7 +6,7 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce.proof.ledger import Purpose
 from ttz.graph.reduce.proof.stacks import TableStacks
 from ttz.models.mrf import FactorGroup

@@ -2,7 +2,7 @@
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.graph.factor_graph import FactorGraph
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce.proof.probing import Prober
 
 SECONDS_PER_VISIT = 7 * prices.STEP

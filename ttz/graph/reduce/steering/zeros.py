@@ -5,11 +5,11 @@ import math
 from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.graph.costs import NEGLIGIBLE_WORK
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.reduce.allowed import find_allowed_state
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce.proof.ledger import STEEP
 from ttz.graph.reduce.proof.pruning import Pruned, prune_while
 from ttz.graph.reduce.proof.soft_zeros import without_entries_below, without_negligible
+from ttz.graph.reduce.steering.allowed import find_allowed_state
 
 MAX_WAVES = 2000
 """Propagation stops after about so many waves, since a long chain would take one wave a link."""

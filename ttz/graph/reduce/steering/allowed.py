@@ -8,9 +8,9 @@ import numpy as np
 from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.graph.costs import NEGLIGIBLE_WORK
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.reduce.proof.clauses import Clause, ClauseSolver, clauses_of
-from ttz.graph.states import entries_at
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import entries_at
+from ttz.graph.reduce.proof.clauses import ClauseSolver
 
 _VISIT_WORK = 4 * prices.STEP
 _LITERAL_WORK = 6 * prices.STEP
@@ -47,22 +47,20 @@ def search_allowed_state(graph: FactorGraph, budget: Budget, hint: np.ndarray | 
     if room < 0 or _VARIABLE_WORK * graph.n_variables > max(budget.remaining, NEGLIGIBLE_WORK):
         return StateSearch(None)
     budget.spend(_VARIABLE_WORK * graph.n_variables)
-    solver = ClauseSolver(graph.cardinalities.tolist(), state.tolist())
-    for group in graph.groups:
+    solver = ClauseSolver(graph, state.tolist())
+    for g, group in enumerate(graph.groups):
         zeros = group.tables == -math.inf
-        known: dict[bytes, list[Clause]] = {}
+        known: set[bytes] = set()
         for k in np.flatnonzero(zeros.reshape(len(zeros), -1).any(axis=1)):
-            pattern, scope = zeros[k].tobytes(), group.scopes[k].tolist()
+            pattern, arity = zeros[k].tobytes(), group.scopes.shape[1]
             if pattern not in known:
-                literals = int(zeros[k].any(axis=-1).sum()) * len(scope)
-                work = (8 + len(scope) / 2) * prices.STEP * literals
+                literals = int(zeros[k].any(axis=-1).sum()) * arity
+                work = (8 + arity / 2) * prices.STEP * literals
                 if _LITERAL_BYTES * literals > room or 1.5 * work > max(budget.remaining, NEGLIGIBLE_WORK / 4):
                     return StateSearch(None)
                 budget.spend(work)
-                known[pattern] = clauses_of(zeros[k])
-            for clause in known[pattern]:
-                solver.add([(scope[axis], mask) for axis, mask in clause])
-            literals = sum(map(len, known[pattern]))
+                known.add(pattern)
+            literals = solver.add_table(g, int(k))
             room -= _LITERAL_BYTES * literals
             budget.spend(_VARIABLE_WORK + _LITERAL_WORK * literals)
             if budget.exhausted or room < 0:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ttz.core.interval import ZERO_WEIGHT, Interval
+from ttz.core.proof.interval import ZERO_WEIGHT, Interval
 
 FLOATS = st.floats(allow_nan=False, allow_infinity=False)
 

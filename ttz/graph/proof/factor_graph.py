@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ttz.core.floats import FUNCTION_ERROR, SLACK, UNIT
-from ttz.core.result import Estimate
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT
 from ttz.models.mrf import MRF, FactorGroup
 
 Factor = tuple[tuple[int, ...], np.ndarray]
@@ -35,7 +35,7 @@ class FactorGraph:
 
     @classmethod
     def from_model(cls, model: MRF) -> "FactorGraph":
-        """Apply the evidence and take logs. Each group's ``index`` holds the model's factor numbers."""
+        """Apply the evidence and take logs: docs/guarantee.md, (G1). A group's ``index`` has its factors' numbers."""
         fixed = np.where(model.cardinalities == 1, 0, -1)
         fixed[list(model.evidence)] = list(model.evidence.values())
         groups, error, constant = [], model.log_error, 0.0

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ttz.core.floats import down, up
+from ttz.core.proof.floats import down, up
 
 _LARGEST = sys.float_info.max
 

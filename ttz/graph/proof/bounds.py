@@ -7,11 +7,19 @@ import math
 
 import numpy as np
 
-from ttz.core.floats import FUNCTION_ERROR, SLACK, UNIT, down, up
-from ttz.core.interval import ZERO_WEIGHT, Interval
-from ttz.core.result import Estimate
-from ttz.graph.factor_graph import FactorGraph
-from ttz.graph.states import best_states, entries_at, finite_peak, in_tables, rows_by_size, state_offsets, state_rows
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT, down, up
+from ttz.core.proof.interval import ZERO_WEIGHT, Interval
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import (
+    best_states,
+    entries_at,
+    finite_peak,
+    in_tables,
+    rows_by_size,
+    state_offsets,
+    state_rows,
+)
 
 MAX_TOTAL = 1e305
 """The tables' largest magnitudes may add up to this. Beyond it, a sum that overflows would pass for a zero weight."""

@@ -1,28 +1,11 @@
-"""Arrays with one row for each state of each variable, one variable after another."""
+"""Probabilities and log weights on the states of the variables, in the rows of ``ttz.graph.proof.states``."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from ttz.graph.factor_graph import FactorGraph
-
-
-def state_offsets(cardinalities: np.ndarray) -> np.ndarray:
-    """The row of each variable's first state, and last the number of rows."""
-    return np.concatenate([[0], np.cumsum(cardinalities, dtype=np.int64)])
-
-
-def state_rows(offsets: np.ndarray, variables: np.ndarray, size: int) -> np.ndarray:
-    """The rows, as (size, len(variables)), of variables that have ``size`` states each."""
-    return offsets[variables] + np.arange(size)[:, None]
-
-
-def rows_by_size(cardinalities: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each state count, its variables and their :func:`state_rows`."""
-    offsets = state_offsets(cardinalities)
-    for size in np.flatnonzero(np.bincount(cardinalities)):
-        variables = np.flatnonzero(cardinalities == size)
-        yield variables, state_rows(offsets, variables, int(size))
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import finite_peak, rows_by_size, state_offsets, state_rows
 
 
 def unary_logs(graph: FactorGraph) -> np.ndarray:
@@ -33,30 +16,6 @@ def unary_logs(graph: FactorGraph) -> np.ndarray:
         if group.tables.ndim == 2:
             np.add.at(total, state_rows(offsets, group.scopes[:, 0], group.tables.shape[1]), group.tables.T)
     return total
-
-
-def entries_at(graph: FactorGraph, state: np.ndarray) -> list[np.ndarray]:
-    """For each group, the entry of each log table at ``state``."""
-    return [group.tables[(np.arange(len(group.tables)), *state[group.scopes].T)] for group in graph.groups]
-
-
-def in_tables(graph: FactorGraph) -> np.ndarray:
-    """Whether each variable is in some scope."""
-    used = np.zeros(graph.n_variables, dtype=bool)
-    for group in graph.groups:
-        used[group.scopes] = True
-    return used
-
-
-def structure(graph: FactorGraph) -> tuple[np.ndarray, ...]:
-    """The state counts and the scopes, which are all that an order of elimination depends on."""
-    return graph.cardinalities, *(group.scopes for group in graph.groups)
-
-
-def same_structure(known: tuple[np.ndarray, ...], graph: FactorGraph) -> bool:
-    """Whether ``known`` is the :func:`structure` of this graph."""
-    own = structure(graph)
-    return len(known) == len(own) and all(a is b or np.array_equal(a, b) for a, b in zip(known, own, strict=True))
 
 
 def choose(logs: np.ndarray, rng: np.random.Generator | None, rows: np.ndarray | None = None) -> np.ndarray:
@@ -73,14 +32,6 @@ def choose(logs: np.ndarray, rng: np.random.Generator | None, rows: np.ndarray |
     return columns
 
 
-def best_states(cardinalities: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Each variable's state of highest score."""
-    states = np.zeros((len(cardinalities), *scores.shape[1:]), dtype=np.int64)
-    for variables, rows in rows_by_size(cardinalities):
-        states[variables] = scores[rows].argmax(axis=0)
-    return states
-
-
 def point_masses(cardinalities: np.ndarray, states: np.ndarray) -> np.ndarray:
     """One column of zeros and ones for each column of ``states``."""
     offsets = state_offsets(cardinalities)
@@ -95,11 +46,6 @@ def normalised(cardinalities: np.ndarray, logs: np.ndarray) -> np.ndarray:
     for _, rows in rows_by_size(cardinalities):
         probabilities[rows] = softmax(logs[rows])
     return probabilities
-
-
-def finite_peak(logs: np.ndarray, axis: int | tuple[int, ...] = 0) -> np.ndarray:
-    """The maximum over ``axis``, kept as an axis; finite even where all entries are ``-inf``."""
-    return logs.max(axis=axis, keepdims=True, initial=np.finfo(float).min)
 
 
 def softmax(logs: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from tests.engines.contraction.proof.test_summation import graph_of
 from tests.graph.balls import ball, ball_log_z, holds, log_sum, wide_balls  # noqa: F401
-from ttz.core.floats import UNIT
-from ttz.graph.bounds import crude_bounds, enclose_sum, log_counts, power_sum, state_lower
-from ttz.graph.factor_graph import FactorGraph
+from ttz.core.proof.floats import UNIT
+from ttz.graph.proof.bounds import crude_bounds, enclose_sum, log_counts, power_sum, state_lower
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.testing import mrfs
 
 

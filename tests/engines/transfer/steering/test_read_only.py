@@ -1,0 +1,69 @@
+"""The guarantee's one demand on the steering: it does not write to what the proof shows it or has accepted."""
+
+import numpy as np
+import pytest
+
+import ttz
+from ttz.engines.transfer.proof import certificate
+from ttz.engines.transfer.proof.matrices import Matrices
+from ttz.engines.transfer.proof.tables import LogTables
+from ttz.tt.proof.residual import NormBound
+
+
+def arrays_in(value):
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from arrays_in(part)
+
+
+@pytest.fixture
+def locked(monkeypatch):
+    """Locks the arrays, and keeps copies of them too, since SciPy's LAPACK wrappers can write through a lock."""
+    copies = {}
+
+    def lock(*values):
+        for array in arrays_in(values):
+            array.flags.writeable = False
+            copies.setdefault(id(array), (array, array.copy()))
+
+    def after(owner, name, shown):
+        original = getattr(owner, name)
+
+        def wrapper(self, *args):
+            result = original(self, *args)
+            lock(shown(self, result))
+            return result
+
+        monkeypatch.setattr(owner, name, wrapper)
+
+    def multiply(sites, tail, exponent, choose, record, original=certificate.multiply):
+        lock(sites, tail)
+        return original(
+            sites,
+            tail,
+            exponent,
+            lambda k, block: lock(block) or choose(k, block),
+            lambda k, s: lock(s) or record(k, s),
+        )
+
+    for name in ("__init__", "level", "split", "shift"):
+        after(LogTables, name, lambda self, _: (self.logs, self.errors, self.labels, self.sizes))
+    after(Matrices, "__init__", lambda self, _: (self.tables, self.gauge, *vars(self.layout).values()))
+    after(Matrices, "build", lambda _, blocks: blocks)
+    after(certificate.Certificate, "advance", lambda self, _: self.train)
+    after(NormBound, "__init__", lambda self, _: self.roots)
+    monkeypatch.setattr(certificate, "multiply", multiply)
+    return copies
+
+
+@pytest.mark.parametrize("name", ["padded", "entrywise", "envelope", "block_norms"])
+def test_steering_leaves_the_proof_s_arrays_alone(locked, name):
+    model = ttz.models.grid(10, h=0.1, beta=0.25)
+    for gauge in ("auto", "convex", "balanced"):
+        assert ttz.partition_function(model, "tt", certificate=name, gauge=gauge).details["certificate"] == name
+    cold = ttz.models.grid(10, J="uniform", h="uniform", beta=8)
+    ttz.marginals(cold, "tt", certificate=name, effort=0.05)
+    ttz.sample(cold, 3, "tt", certify=False)
+    assert len(locked) > 1000 and all(np.array_equal(array, copy) for array, copy in locked.values())
