@@ -9,7 +9,7 @@ import numpy as np
 from ttz.core.budget import Budget, BudgetError, blas_threads
 from ttz.core.options import check_number
 from ttz.engines.transfer.steering.blocks import BlockStore
-from ttz.engines.transfer.steering.fill import make_matrices
+from ttz.engines.transfer.steering.fill import make_matrices, split_tables
 from ttz.engines.transfer.steering.layout import TooLargeError, afford
 from ttz.engines.transfer.steering.plan import make_plan
 from ttz.engines.transfer.steering.record import simple_estimate
@@ -115,4 +115,4 @@ def _matrices(graph: FactorGraph) -> tuple[BlockStore, np.ndarray]:
         afford(budget, 0.0, 200 * cores + 8 * plan.layout.shapes.prod(axis=1).sum())
     except TooLargeError as error:
         raise BudgetError(str(error)) from None
-    return make_matrices(graph, plan, budget.memory, even=False), plan.columns
+    return make_matrices(split_tables(graph, plan, even=False), plan, budget.memory), plan.columns

@@ -10,7 +10,7 @@ from tests.lattices import triangulation
 from tests.oracles import log_joint, true_log_z
 from ttz.core.budget import Budget
 from ttz.core.options import Options
-from ttz.engines.transfer.steering.fill import make_matrices, mode_messages
+from ttz.engines.transfer.steering.fill import make_matrices, mode_messages, split_tables
 from ttz.engines.transfer.steering.layout import TooLargeError
 from ttz.engines.transfer.steering.plan import make_plan
 from ttz.engines.transfer.steering.states import trimmed
@@ -146,6 +146,10 @@ def through(rows_of_cores):
     return vector, log
 
 
+def matrices_of(graph, plan, levels=None):
+    return make_matrices(split_tables(graph, plan), plan, 1e9, levels)
+
+
 def log_product(matrices):
     blocks = list(matrices.blocks(forward=True))
     exponent = sum(block.exponent for block in blocks)
@@ -161,12 +165,12 @@ def test_each_direction_and_any_levels_give_z(scopes):
     for direction in range(count):
         plan = make_plan(graph, Budget(), direction=direction)
         levels = 20 * rng.normal(size=plan.mode_offsets[-1])
-        assert log_product(make_matrices(graph, plan, 1e9, levels=levels)) == pytest.approx(truth, abs=1e-10)
+        assert log_product(matrices_of(graph, plan, levels=levels)) == pytest.approx(truth, abs=1e-10)
 
 
 def log_mismatch(model):
     graph = graph_of(model)
-    matrices = make_matrices(graph, make_plan(graph, Budget()), 1e9)
+    matrices = matrices_of(graph, make_plan(graph, Budget()))
     blocks = list(matrices.blocks(forward=True))
     left = through([block.cores for block in blocks[:6]])[0]
     right = through([[core.swapaxes(1, 2) for core in block.cores] for block in blocks[:5:-1]])[0]
@@ -195,15 +199,17 @@ def test_cold_tables_that_peak_at_different_states_do_not_underflow():
     chain = [((v, v + 1), 500 * np.eye(2)) for v in range(7)]
     model = ttz.MRF([2] * 8, chain + [((v,), [400 * (v % 2), 400 * (1 - v % 2)]) for v in range(8)], log=True)
     graph = graph_of(model)
-    assert log_product(make_matrices(graph, make_plan(graph, Budget()), 1e9)) == pytest.approx(true_log_z(model))
+    assert log_product(matrices_of(graph, make_plan(graph, Budget()))) == pytest.approx(true_log_z(model))
 
 
 @pytest.mark.parametrize("scopes", [[[v, v + 1] for v in range(30)], [[v, v + 1, v + 2] for v in range(0, 40, 2)]])
 def test_messages_at_a_mode_of_a_chain_are_the_two_sides_products(scopes):
     graph = graph_of(on_scopes(scopes + [[v] for v in range(30)]))
     plan = make_plan(graph, Budget())
-    left, right = mode_messages(graph, plan, belief_propagation(graph, Budget(), damping=0.0))
-    blocks, vector, found = list(make_matrices(graph, plan, 1e9).blocks(forward=True)), np.ones(1), []
+    left, right = mode_messages(
+        split_tables(graph, plan).tables, plan, belief_propagation(graph, Budget(), damping=0.0)
+    )
+    blocks, vector, found = list(matrices_of(graph, plan).blocks(forward=True)), np.ones(1), []
     for block in blocks[:-1]:
         vector = vector @ block.cores[0][0, :, :, 0]
         found.append(np.log(vector[1] / vector[0]))
@@ -216,7 +222,7 @@ def test_many_states_have_no_cores_of_four_axes():
     graph = graph_of(model)
     plan = make_plan(graph, Budget())
     assert plan.layout.shapes.prod(axis=1).max() == 16**3
-    assert log_product(make_matrices(graph, plan, 1e9)) == pytest.approx(float(true_log_z(model)), abs=1e-10)
+    assert log_product(matrices_of(graph, plan)) == pytest.approx(float(true_log_z(model)), abs=1e-10)
 
 
 def test_states_far_from_the_data_are_dropped():
@@ -224,9 +230,7 @@ def test_states_far_from_the_data_are_dropped():
     smaller = trimmed(prune(FactorGraph.from_model(model)), 1e-6, Budget()).graph
     assert smaller.cardinalities.max() <= 10
     assert smaller.error < 2e-8
-    assert (
-        abs(log_product(make_matrices(smaller, make_plan(smaller, Budget()), 1e9)) - true_log_z(model)) <= smaller.error
-    )
+    assert abs(log_product(matrices_of(smaller, make_plan(smaller, Budget()))) - true_log_z(model)) <= smaller.error
 
 
 def test_a_plan_beyond_the_budget_is_refused_before_it_is_made():
@@ -247,14 +251,14 @@ def test_a_plan_beyond_the_budget_is_refused_before_it_is_made():
 )
 def test_a_uniform_lattice_looks_alike_from_both_ends(build, mirrored):
     graph = graph_of(shuffled(build(), 0))
-    assert make_matrices(graph, make_plan(graph, Budget()), 1e9).is_mirror_image == mirrored
+    assert matrices_of(graph, make_plan(graph, Budget())).is_mirror_image == mirrored
 
 
 @pytest.mark.parametrize("table", [families.HARD_SQUARE, families.THREE_COLOURS])
 def test_a_symmetric_plan_has_symmetric_blocks_though_the_tables_have_zeros(table):
     model = families.pairs(6, table)[0]
     graph = graph_of(shuffled(model, 0))
-    matrices = make_matrices(graph, make_plan(graph, Budget(), column_states=2, symmetric=True), 1e9)
+    matrices = matrices_of(graph, make_plan(graph, Budget(), column_states=2, symmetric=True))
     dense = ttz.tt.TTMatrix(list(matrices.blocks(forward=True))[2].cores).to_dense()
     assert np.allclose(dense, dense.T)
     assert log_product(matrices) == pytest.approx(float(true_log_z(model)), abs=1e-10)

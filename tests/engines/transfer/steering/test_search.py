@@ -183,3 +183,21 @@ def test_marginals_and_samples_come_back_from_the_walls(table):
 def test_temper(model, stages, ordered):
     temper = temper_of(FactorGraph.from_model(model))
     assert (temper.stages, temper.ordered, temper.hard) == (stages, ordered, False)
+
+
+def test_a_uniform_lattice_gets_more_digits_than_its_roundings_keep():
+    model, truth = families.planar(families.square(32), families.CRITICAL)[:2]
+    result = ttz.partition_function(model, "tt", certify=False, eps=1e-6)
+    assert abs(result.log_z - truth()) < 1e-9 < result.details["error_estimate"] < 1e-8
+    assert result.details["rank"] <= 16
+
+
+def test_disorder_that_mirrors_itself_is_not_taken_for_uniform():
+    edges = models.lattice_edges((24, 24))
+    rows, columns = np.divmod(edges, 24)
+    couplings = np.random.default_rng(0).uniform(0, 0.6, (47, 47))[abs(rows.sum(1) - 23), abs(columns.sum(1) - 23)]
+    model = ttz.MRF(
+        [2] * 576, [(tuple(e), j * (2 * np.eye(2) - 1)) for e, j in zip(edges, couplings, strict=True)], log=True
+    )
+    matrices = opened(model).course.matrices
+    assert matrices.is_mirror_image and not matrices.is_uniform

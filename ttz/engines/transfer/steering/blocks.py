@@ -54,6 +54,11 @@ class BlockStore(Matrices):
         pairs = zip(range((self.n_blocks + 1) // 2), self.blocks(True), self.blocks(False), strict=False)
         return all(are_mirror_images(ours, theirs) for _, ours, theirs in pairs)
 
+    @property
+    def is_uniform(self) -> bool:
+        """Whether it is a mirror image of blocks that repeat, as far as their norms tell."""
+        return self.is_mirror_image and 2 * len(np.unique(self.log_norms.round(9))) <= min(self.n_blocks - 4, 16)
+
     def _chunk(self, chunk: range) -> list[Block]:
         blocks = self._built.get(chunk) or self.build(chunk)
         if self.kept:

@@ -12,6 +12,7 @@ import numpy as np
 from ttz.core.proof.checks import NoProofError
 from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.steering.blocks import BlockStore
+from ttz.engines.transfer.steering.fill import split_tables
 from ttz.engines.transfer.steering.gauge import fill_work, filled, levelled, plain_matrices
 from ttz.engines.transfer.steering.guides import (
     FINEST,
@@ -280,11 +281,11 @@ class Prover:
         if not self._affords(4 * fill_work(graph, search.plan) + 4 * search.plan.work(2)):
             return None
         plan = make_plan(graph, budget, column_states=2, symmetric=True)
-        levels = None
+        levels, split = None, split_tables(graph, plan)
         if plan.cut_bits:
-            levels = levelled(graph, plan, belief_propagation(graph, budget, max_sweeps=0, step_tol=1, damping=0), 30)
+            levels = levelled(split, plan, belief_propagation(graph, budget, max_sweeps=0, step_tol=1, damping=0), 30)
         rank = min(search.course.max_rank, plan.rank_for_memory(budget.memory / 4))
-        return replace(search.course, plan=plan, matrices=filled(graph, plan, budget, levels), max_rank=rank)
+        return replace(search.course, plan=plan, matrices=filled(split, plan, budget, levels), max_rank=rank)
 
     def _trial(self, course: Course) -> tuple[Sweep, np.ndarray]:
         """A short rough sweep, and the log of the factor by which each of its blocks made the train grow."""

@@ -1,11 +1,13 @@
 """Fill a plan with a graph's numbers, in a gauge given as a log weight on each state of each mode."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ttz.engines.transfer.proof.tables import LogTables
 from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.halves import MAX_STATES, EvenSplit
-from ttz.engines.transfer.steering.network import Legs, TableNetwork
+from ttz.engines.transfer.steering.network import Legs
 from ttz.engines.transfer.steering.plan import SweepPlan
 from ttz.graph.local.messages import Messages
 from ttz.graph.proof.factor_graph import FactorGraph
@@ -22,20 +24,38 @@ _FLOOR = -1e5
 """Stands for the log of zero where logs are added and subtracted."""
 
 
+class SplitTables(NamedTuple):
+    """A graph's stacks, and for those that were offered even halves, which tables took them."""
+
+    graph: FactorGraph
+    tables: LogTables
+    halved: dict[int, np.ndarray]
+
+
+def split_tables(graph: FactorGraph, plan: SweepPlan, even: bool = True) -> SplitTables:
+    """Split pair tables ``even``-ly, or copy a state."""
+    tables, halved = LogTables(graph, plan.network.recipes), {}
+    for s, axis in plan.network.splits:
+        if even and tables.logs[s].ndim == 3 and len(tables.logs[s]) <= MAX_STATES:
+            tables.level(s)
+            halved[s] = tables.split(s, axis, EvenSplit(tables.logs[s]).halves())
+        else:
+            tables.split(s, axis)
+    return SplitTables(graph, tables, halved)
+
+
 def make_matrices(
-    graph: FactorGraph,
+    split: SplitTables,
     plan: SweepPlan,
     memory: float,
-    *,
-    even: bool = True,
     levels: np.ndarray | None = None,
     gauge: np.ndarray | None = None,
 ) -> BlockStore:
-    """Split pair tables ``even``-ly, or copy a state, and apply both kinds of gauge. See ``Matrices`` for one.
+    """Apply both kinds of gauge, which uses up the ``split`` tables. See ``Matrices`` for one.
 
     ``levels``, laid out by ``plan.mode_offsets``, is added to the logs before each mode and taken from those after it.
     """
-    network, (tables, halved) = plan.network, log_tables(graph, plan.network, even)
+    network, (_, tables, halved) = plan.network, split
     span = max(_span(logs) for logs in tables.logs)
     if levels is not None or span > _COLD_RANGE:
         legs = network.legs
@@ -53,23 +73,9 @@ def make_matrices(
     return BlockStore(plan.layout, tables.weights(), halved, memory, gauge)
 
 
-def log_tables(graph: FactorGraph, network: TableNetwork, even: bool) -> tuple[LogTables, dict[int, np.ndarray]]:
-    """The network's stacks, and for those that were offered even halves, which tables took them."""
-    tables, halved = LogTables(graph, network.recipes), {}
-    for s, axis in network.splits:
-        if even and tables.logs[s].ndim == 3 and len(tables.logs[s]) <= MAX_STATES:
-            tables.level(s)
-            halved[s] = tables.split(s, axis, EvenSplit(tables.logs[s]).halves())
-        else:
-            tables.split(s, axis)
-    return tables, halved
-
-
-def mode_messages(
-    graph: FactorGraph, plan: SweepPlan, messages: Messages, even: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
+def mode_messages(tables: LogTables, plan: SweepPlan, messages: Messages) -> tuple[np.ndarray, np.ndarray]:
     """The log messages into each state of each mode from before it and from after it, laid out like ``levels``."""
-    network, legs, tables = plan.network, plan.network.legs, log_tables(graph, plan.network, even)[0]
+    network, legs = plan.network, plan.network.legs
     sent = np.zeros(len(legs.knot_states))
     to_label = legs.by_stack(sent)
     for s, recipe in enumerate(network.recipes):

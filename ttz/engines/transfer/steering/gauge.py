@@ -14,16 +14,19 @@ from ttz.engines.transfer.proof.matrices import GAUGE_BITS
 from ttz.engines.transfer.proof.train import Train
 from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.crossing import Crossing
-from ttz.engines.transfer.steering.fill import make_matrices, mode_messages
+from ttz.engines.transfer.steering.fill import SplitTables, make_matrices, mode_messages, split_tables
 from ttz.engines.transfer.steering.plan import SweepPlan
 from ttz.engines.transfer.steering.trains import closed, rank_of
 from ttz.graph.local.messages import Messages, belief_propagation
 from ttz.graph.proof.factor_graph import FactorGraph
 
-BP_CAP = 5.0
+_BP_CAP = 5.0
 """Belief propagation is overconfident in cold models, so its levels are trusted to this many nats."""
 
 _BP_SWEEPS = 12
+_WARM_STEP = 0.02
+"""Without hard constraints, messages that move less than this level a gauge as well as converged ones."""
+
 _TURNS = 2
 _MATCHED = 0.3
 """A cut with a smaller log mismatch is left as it is."""
@@ -31,21 +34,21 @@ _MATCHED = 0.3
 
 def plain_matrices(graph: FactorGraph, plan: SweepPlan, budget: Budget, gauge: str) -> BlockStore:
     """Matrices in the gauge ``"none"``, ``"even"`` or ``"bp"``."""
-    levels = bp_levels(graph, plan, budget) if gauge == "bp" else None
-    return filled(graph, plan, budget, levels, even=gauge != "none")
+    if gauge == "bp":
+        return bp_matrices(graph, plan, budget, _BP_SWEEPS, _BP_CAP, _WARM_STEP)
+    return filled(split_tables(graph, plan, even=gauge != "none"), plan, budget)
 
 
 def filled(
-    graph: FactorGraph,
+    split: SplitTables,
     plan: SweepPlan,
     budget: Budget,
-    levels: np.ndarray | None,
+    levels: np.ndarray | None = None,
     gauge: np.ndarray | None = None,
-    even: bool = True,
 ) -> BlockStore:
-    """:func:`make_matrices`, with its work spent."""
-    budget.spend(fill_work(graph, plan))
-    return make_matrices(graph, plan, budget.memory, even=even, levels=levels, gauge=gauge)
+    """:func:`make_matrices`, with its work and that of the splits spent."""
+    budget.spend(fill_work(split.graph, plan))
+    return make_matrices(split, plan, budget.memory, levels, gauge)
 
 
 def fill_work(graph: FactorGraph, plan: SweepPlan) -> float:
@@ -53,22 +56,26 @@ def fill_work(graph: FactorGraph, plan: SweepPlan) -> float:
     return plan.build_work + 100 * prices.CALL * len(graph.groups) + entries * (4 * prices.FUNCTION + 60 * prices.ENTRY)
 
 
-def bp_levels(
-    graph: FactorGraph, plan: SweepPlan, budget: Budget, sweeps: int = _BP_SWEEPS, cap: float = BP_CAP
-) -> np.ndarray | None:
-    if not plan.cut_bits:
-        return None
-    with budget.at_most(budget.remaining / 10):
-        messages = belief_propagation(graph, budget, max_sweeps=sweeps, step_tol=3e-3, damping=0.1)
-    return levelled(graph, plan, messages, cap) if messages.sweeps else None
+def bp_matrices(
+    graph: FactorGraph, plan: SweepPlan, budget: Budget, sweeps: int, cap: float, step_tol: float = 3e-3
+) -> BlockStore:
+    """Matrices levelled by belief propagation, unless its messages are flat."""
+    messages = None
+    if plan.cut_bits:
+        with budget.at_most(budget.remaining / 10):
+            messages = belief_propagation(graph, budget, max_sweeps=sweeps, step_tol=step_tol, damping=0.1)
+    split = split_tables(graph, plan)
+    if messages and messages.sweeps and any(sent.min() < -1e-9 for group in messages.to_variable for sent in group):
+        return filled(split, plan, budget, levelled(split, plan, messages, cap))
+    return filled(split, plan, budget)
 
 
-def levelled(graph: FactorGraph, plan: SweepPlan, messages: Messages, cap: float) -> np.ndarray:
+def levelled(split: SplitTables, plan: SweepPlan, messages: Messages, cap: float) -> np.ndarray:
     """The log weight on each state of each mode that makes the messages from its two sides equal, within ``cap``."""
     starts, counts = plan.mode_offsets[:-1], np.diff(plan.mode_offsets)
     left, right = (
         np.maximum(side - np.repeat(np.maximum.reduceat(side, starts), counts), -2 * cap)
-        for side in mode_messages(graph, plan, messages)
+        for side in mode_messages(split.tables, plan, messages)
     )
     return (right - left) / 2
 

@@ -16,8 +16,8 @@ from ttz.engines.transfer.steering.trains import log_ratio, norms, overlap
 
 _LN2 = math.log(2)
 
-_GRADING = 3.0
-"""Between mirror images, a rounding moves Z by its error times the part of the far side that it drops. That part
+GRADING = 3.0
+"""On a uniform lattice, a rounding moves Z by its error times the part of the far side that it drops. That part
 shrinks with the distance from the end, so the early blocks, whose ranks are low anyway, are worth more digits."""
 
 
@@ -62,7 +62,7 @@ def estimate_pass(course: Course, eps: float, budget: Budget, allowance: float, 
     count = course.plan.layout.n_blocks
     half = count // 2 if from_both_ends else 0
     if half and course.matrices.is_mirror_image:
-        sweep = Sweep(course, False, eps, allowance, count - half, grading=_GRADING)
+        sweep = Sweep(course, False, eps, allowance, count - half, grading=GRADING * course.matrices.is_uniform)
         for work in sweep:
             budget.spend(work)
             if len(sweep.losses) == half:

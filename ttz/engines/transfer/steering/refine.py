@@ -7,7 +7,7 @@ from functools import partial
 from ttz.core.proof.floats import UNIT
 from ttz.engines.transfer.steering.certify import FINEST, clip_eps
 from ttz.engines.transfer.steering.crossing import CROSSING_WEIGHT, crossing_weight
-from ttz.engines.transfer.steering.passes import Pass, estimate_pass
+from ttz.engines.transfer.steering.passes import GRADING, Pass, estimate_pass
 from ttz.engines.transfer.steering.plan import largest_rank
 from ttz.engines.transfer.steering.record import Reading
 from ttz.engines.transfer.steering.scout import Scout
@@ -20,6 +20,9 @@ _SHARE, _GRACE = 0.85, 0.02
 
 _SENSITIVITY = 5e-3
 """On a warm lattice, the change of ln Z for each unit of rounding error. Most of each is orthogonal to the far side."""
+
+_GRADED = 5e-4
+"""The same for a graded sweep of a uniform lattice, whose largest errors are where the two sides are most alike."""
 
 _UNLIKE = 0.1
 """The same where the two sides differ, as in a random model. Those changes have random signs."""
@@ -88,7 +91,7 @@ class RankLadder:
         if crossing is not None and self.scout.reading and crossing.course.matrices is found.course.matrices:
             sensitivity, blind, family = crossing.sensitivity, crossing.blind, self.scout.reading.family
         elif self.easy and (found.certificate or found.log_mismatch < 3 + found.course.plan.cut_bits / 25):
-            sensitivity = _SENSITIVITY
+            sensitivity = _GRADED if found.sweeps[0].grading else _SENSITIVITY
         elif not found.certificate:
             self.easy = False
         size, unlike = math.hypot(*losses), min(max(found.log_mismatch, 0.0), 1.0)
@@ -125,6 +128,8 @@ class RankLadder:
             return self.options.eps
         if last is None or last.crossed != crossed:
             first_order = goal / (1.3 * _SENSITIVITY * blocks + 0.7 * _UNLIKE * math.sqrt(blocks))
+            if not crossed and self.easy and self.options.rounding == "block" and self.scout.course.matrices.is_uniform:
+                first_order = goal / (1.3 * _GRADED * blocks / (GRADING + 1))
             second_order = clip_eps(math.sqrt(goal / blocks), 2e-3)
             return second_order if crossed else clip_eps(first_order, second_order / 3)
         if error >= self.record.best.width:

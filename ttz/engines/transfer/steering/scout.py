@@ -12,10 +12,11 @@ from ttz.core.proof.interval import Interval
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS
 from ttz.engines.transfer.steering.blocks import BlockStore
 from ttz.engines.transfer.steering.crossing import CROSSING_WEIGHT, KEPT_RANK, Crossing, cross
+from ttz.engines.transfer.steering.fill import split_tables
 from ttz.engines.transfer.steering.gauge import (
     balance_work,
     balanced,
-    bp_levels,
+    bp_matrices,
     fill_work,
     filled,
     levelled,
@@ -137,7 +138,7 @@ class Scout:
         if self.gauge == "bp" and self.temper.hard and not self.temper.ordered:
             # Constraints carry the boundary's influence far inside, and the messages must get there.
             sweeps = math.ceil(2.5 * math.sqrt(graph.n_variables)) if self._has_wide_tables() else 12
-            return filled(graph, plan, budget, bp_levels(graph, plan, budget, sweeps, 30.0))
+            return bp_matrices(graph, plan, budget, sweeps, 30.0)
         return plain_matrices(graph, plan, budget, self.gauge)
 
     def _has_wide_tables(self) -> bool:
@@ -184,10 +185,10 @@ class Scout:
         return crossing
 
     def _convex_matrices(self, plan: SweepPlan) -> BlockStore:
-        self._levels = None
+        self._levels, split = None, split_tables(self.graph, plan)
         if self._convex is not None and plan.cut_bits:
-            self._levels = levelled(self.graph, plan, self._convex.messages(), 1e3 + 100 * min(self.temper.span, 1e6))
-        return filled(self.graph, plan, self.budget, self._levels)
+            self._levels = levelled(split, plan, self._convex.messages(), 1e3 + 100 * min(self.temper.span, 1e6))
+        return filled(split, plan, self.budget, self._levels)
 
     def _ideas(self) -> Iterator[float]:
         """Yields the price of each step before taking it."""
@@ -265,7 +266,8 @@ class Scout:
         for stage in range(self.temper.stages, 0, -1):
             yield self._round_price(plan)
             warmer = graph.with_tables([group.tables * 2.0**-stage for group in graph.groups])
-            matrices = filled(warmer, plan, self.budget, None if levels is None else levels * 2.0**-stage, gauge)
+            scaled = None if levels is None else levels * 2.0**-stage
+            matrices = filled(split_tables(warmer, plan), plan, self.budget, scaled, gauge)
             course = replace(self._course(plan, matrices), max_rank=self._rank(plan))
             crossing = cross(course, _EPS, self.budget, self.budget.remaining)
             if (doubt := crossing.doubt + crossing.blind) < 1e-3:
@@ -274,7 +276,7 @@ class Scout:
                     self.record.know(graph.constant + _extrapolated(*sound[-2:]))
             gauge = np.maximum(balanced(crossing, self.budget)[0] ** 2, 2.0**-GAUGE_BITS)
         yield self._round_price(plan)
-        course = self._course(plan, filled(graph, plan, self.budget, levels, gauge))
+        course = self._course(plan, filled(split_tables(graph, plan), plan, self.budget, levels, gauge))
         yield from self._balancing(self._look(course, "balanced"))
 
     def _rebalanced(self, crossing: Crossing) -> tuple[Course, float]:
