@@ -10,6 +10,7 @@ from tests.oracles import true_log_z, true_marginal
 from ttz.api import inference
 from ttz.api.methods import METHODS
 from ttz.api.sampling import Samples
+from ttz.core.proof.estimate import Estimate
 from ttz.models import grid, sherrington_kirkpatrick, torus
 
 
@@ -105,7 +106,7 @@ def test_a_proposal_that_lost_a_mode_does_not_look_healthy(seed):
 def test_even_weights_that_fall_short_of_z_are_worth_little(monkeypatch):
     model = grid(3, beta=5)
     half = float(true_log_z(model)) - math.log(2)
-    one_mode = ttz.core.result.Estimate(half), np.zeros((400, 9), int), np.full(400, half)
+    one_mode = Estimate(half), np.zeros((400, 9), int), np.full(400, half)
     monkeypatch.setitem(ttz.api.sampling._SAMPLERS, "tt", lambda *call: one_mode)
     drawn = ttz.sample(model, 400, "tt")
     assert (drawn.missed, drawn.effective_size) == pytest.approx((0.5, 4))

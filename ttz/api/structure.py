@@ -102,7 +102,12 @@ class TableRows:
 def _floats(array: Any, what: str) -> np.ndarray:
     """Plain arrays of floats are left as they are: a batch may be too large to copy."""
     plain = type(array) is np.ndarray and array.dtype.kind == "f" and array.itemsize <= 8
-    return array if plain else real_array(array, what)
+    if plain:
+        return array
+    floats, given = real_array(array, what), np.asarray(array)
+    if given.dtype.kind == "f" and not np.array_equal(floats, given, equal_nan=True):
+        raise ValueError(f"{what} has entries with more digits than float64 holds. Round them with astype(float).")
+    return floats
 
 
 def as_groups(model: MRF, rows: np.ndarray) -> list[np.ndarray]:

@@ -41,8 +41,8 @@ def crude_bounds(graph: FactorGraph) -> tuple[Interval, np.ndarray]:
 
 def state_lower(graph: FactorGraph, state: np.ndarray) -> float:
     """The weight of any one state, with the variables that are in no table left free. Equation (9)."""
-    if state.shape != graph.cardinalities.shape or not ((state >= 0) & (state < graph.cardinalities)).all():
-        raise ValueError("a state must give each variable one of its state numbers")
+    require_range(graph)
+    require_state(graph, state)
     free = log_counts(graph.cardinalities[~in_tables(graph)]).lower
     return enclose_sum(np.concatenate([[free], *entries_at(graph, state)])).lower
 
@@ -129,6 +129,12 @@ def require_range(graph: FactorGraph) -> None:
     """Refuse log weights so large that their sums could overflow."""
     if not total_magnitude(graph) <= MAX_TOTAL:
         raise ValueError(f"the log weights must be numbers whose magnitudes add up to at most {MAX_TOTAL:g}, or -inf")
+
+
+def require_state(graph: FactorGraph, state: np.ndarray) -> None:
+    numbers = state.dtype.kind in "iu" and state.shape == graph.cardinalities.shape
+    if not numbers or not ((state >= 0) & (state < graph.cardinalities)).all():
+        raise ValueError("a state must give each variable one of its state numbers")
 
 
 def table_tops(tables: np.ndarray) -> np.ndarray:

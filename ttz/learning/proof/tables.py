@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
+from ttz.core.proof.checks import check
 from ttz.core.proof.floats import SLACK, UNIT
 from ttz.learning.proof.layout import Layout
 from ttz.models.checks import MAX_LOG_WEIGHT
@@ -47,6 +48,7 @@ class Contributions:
         return SLACK * np.maximum.reduceat(by_entry, self.layout.starts, axis=1).sum(axis=1)
 
     def _products(self, weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        check(self.values.dtype == inputs.dtype == weights.dtype == float, "the allowances are for float64")
         return self.values * inputs[:, self.slots] * weights[self.columns]
 
     def _totals(self, by_contribution: np.ndarray) -> np.ndarray:

@@ -17,6 +17,9 @@ from ttz.core.proof.floats import UNIT
 LARGEST = 2.0**12
 """No entry of a train's core, of its tail or of a basis may exceed this in size."""
 
+_MAX_EXPONENT = 2**34
+"""Up to here, the rounding of a few sums of logs is within ``SLACK``."""
+
 Choice = Callable[[int, np.ndarray], np.ndarray]
 """Proposes the rows Q_k, given k and B."""
 
@@ -106,4 +109,5 @@ def multiply(
             cores.append(rows.reshape(-1, states, width).copy().T)
         record(k, Step(sites[k], carried, block, after, rows, exponent))
         carried, exponent = scaled(after, exponent)
+    check(abs(exponent) <= _MAX_EXPONENT, "the product is out of range")
     return cores, carried[0], exponent

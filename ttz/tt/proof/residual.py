@@ -1,6 +1,6 @@
 """A bound on the 2-norm residual of one rounded product, floating point included: docs/guarantee.md, (4) to (9).
 
-Operators must lie in [0, 1], and cores and the tail within ``LARGEST``.
+All arrays are float64. Operators must lie in [0, 1], and cores and the tail within ``LARGEST``.
 """
 
 import math
@@ -29,7 +29,7 @@ def root_above(site: Site, root: np.ndarray) -> np.ndarray:
     images = mirror.times(root).reshape(size, -1)
     gram = images.dot(images.T)
     roundings = 2 * mirror.roundings + images.shape[1] + 3 * size + 8
-    gram.ravel()[:: size + 1] += SLACK * size * roundings * bound.diagonal()
+    gram.flat[:: size + 1] += SLACK * size * roundings * bound.diagonal()
     root = dpotrf(gram.T)[0].T
     check((np.abs(root.dot(root.T) - gram) <= (2 * size + 4) * bound).all(), "a Gram matrix has no root")
     return root
@@ -38,7 +38,7 @@ def root_above(site: Site, root: np.ndarray) -> np.ndarray:
 def skew_of(basis: np.ndarray) -> float:
     """A bound on ||Q Q^T - I||, (7)."""
     defect = basis.dot(basis.T)
-    defect.ravel()[:: len(basis) + 1] -= 1.0
+    defect.flat[:: len(basis) + 1] -= 1.0
     return SLACK * (math.sqrt(np.vdot(defect, defect)) + basis.shape[1] * UNIT * float(np.vdot(basis, basis))) + TINY
 
 

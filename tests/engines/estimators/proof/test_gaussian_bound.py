@@ -40,7 +40,7 @@ def true_peak(A, h, m):
 
 def assert_encloses(A, h, X, m):
     model = model_of(A, h)
-    lower, upper = log_integral(model, whiten(model, np.array(X, dtype=float)), np.array(m, dtype=float))
+    lower, upper = log_integral(whiten(model, np.array(X, dtype=float)), np.array(m, dtype=float))
     assert lower <= true_integral(A, h) <= upper < math.inf
 
 
@@ -132,14 +132,14 @@ def test_any_proposal_gives_an_interval(seed, condition, scale, off_factor, off_
         )
     assert mean_field_bound(model, m) <= truth
     if whitening := whiten(model, X):
-        lower, upper = log_integral(model, whitening, m)
+        lower, upper = log_integral(whitening, m)
         assert lower <= truth <= upper
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int8])
 def test_a_factor_of_lower_precision(dtype):
     model = model_of([[1 / 9]])
-    lower, upper = log_integral(model, whiten(model, np.array([[3]], dtype=dtype)), np.zeros(1))
+    lower, upper = log_integral(whiten(model, np.array([[3]], dtype=dtype)), np.zeros(1))
     assert lower <= true_integral([[1 / 9]], 0.0) <= upper < lower + 1e-13
 
 

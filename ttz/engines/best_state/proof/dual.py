@@ -57,7 +57,7 @@ def _remaining_peaks(tables: np.ndarray, moved: Sequence[np.ndarray]) -> np.ndar
         along = rest.reshape(len(rest), math.prod(tables.shape[1 : axis + 1]), tables.shape[axis + 1], -1)
         along -= (shift - allowance * np.abs(shift)).reshape(len(rest), 1, tables.shape[axis + 1], 1)
     tops = table_tops(rest)
-    return tops + allowance * _magnitudes(tops)
+    return tops + (allowance * _magnitudes(tops) + (len(moved) + 1) * math.ulp(0.0))
 
 
 def _magnitudes(logs: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT, up
 from ttz.core.proof.interval import Interval
 from ttz.engines.estimators.proof.sums import enclose_sum
-from ttz.models.spin import MAX_MAGNITUDE, SpinModel
+from ttz.models.spin import MAX_MAGNITUDE, REAL_LINE, SpinModel
 
 _LARGEST_MEAN = 1e140
 _ROWS = 256
@@ -21,6 +21,7 @@ _ROWS = 256
 class Whitening(NamedTuple):
     """A lower triangular ``X``, with bounds on the largest absolute row sum and on the trace of X A X' - I."""
 
+    model: SpinModel
     X: np.ndarray
     radius: float
     trace: float
@@ -32,7 +33,7 @@ def whiten(model: SpinModel, X: np.ndarray) -> Whitening | None:
     if X.shape != model.J.shape:
         return None
     X = np.tril(X)
-    if any(group.coefficients.any() for group in model.products[1:]) or not (np.abs(X) < MAX_MAGNITUDE).all():
+    if not _is_gaussian(model) or not (np.abs(X) < MAX_MAGNITUDE).all():
         return None
     A = (-model.J).toarray()
     np.fill_diagonal(A, model.lam)
@@ -50,14 +51,14 @@ def whiten(model: SpinModel, X: np.ndarray) -> Whitening | None:
         sums[part] += noise @ column_sums
         diagonal[part] += (noise * np.abs(X[part])).sum(axis=1)
     radius = SLACK * float(sums.max(initial=0.0))
-    return Whitening(X, radius, float(diagonal.sum())) if radius < 0.5 else None
+    return Whitening(model, X, radius, float(diagonal.sum())) if radius < 0.5 else None
 
 
-def log_integral(model: SpinModel, whitening: Whitening, m: np.ndarray) -> Interval:
+def log_integral(whitening: Whitening, m: np.ndarray) -> Interval:
     """(E7): ln Z."""
-    if not (np.abs(m) < _LARGEST_MEAN).all():
+    model, X, radius, trace = whitening
+    if not _is_mean(model, m):
         return Interval()
-    X, radius, trace = whitening
     peak, peak_error, gradient = log_peak(model, m)
     volume, volume_error = log_volume(np.abs(X.diagonal()), 1.0)
     determinant_error = (trace + len(X) * radius**2) / 2
@@ -69,11 +70,20 @@ def log_integral(model: SpinModel, whitening: Whitening, m: np.ndarray) -> Inter
 
 def mean_field_bound(model: SpinModel, m: np.ndarray) -> float:
     """(E8): the lower bound of independent normals with the means ``m`` and the variances 1 / lam."""
-    if not ((np.abs(m) < _LARGEST_MEAN).all() and (model.lam > 0).all()):
+    if not (_is_gaussian(model) and _is_mean(model, m) and (model.lam > 0).all()):
         return -math.inf
     peak, peak_error, _ = log_peak(model, m)
     volume, volume_error = log_volume(model.lam, -0.5)
     return enclose_sum([peak, volume], peak_error + volume_error).lower
+
+
+def _is_gaussian(model: SpinModel) -> bool:
+    """Whether the values are the real line, with no products of them but the couplings, which lead the list."""
+    return model.values is REAL_LINE and not any(group.coefficients.any() for group in model.products[1:])
+
+
+def _is_mean(model: SpinModel, m: np.ndarray) -> bool:
+    return m.dtype == float and m.shape == model.h.shape and bool((np.abs(m) < _LARGEST_MEAN).all())
 
 
 def log_peak(model: SpinModel, m: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:

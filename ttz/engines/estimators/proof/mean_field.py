@@ -47,7 +47,8 @@ def proved_lower_bound(graph: FactorGraph, weights: np.ndarray) -> float:
 def normalise(weights: np.ndarray) -> np.ndarray | None:
     """Each column over its sum; None unless all weights are 0 or more, with positive, finite sums."""
     with np.errstate(over="ignore", invalid="ignore"):
-        sums = weights.sum(axis=0, dtype=float)
+        weights = np.asarray(weights, dtype=float)
+        sums = weights.sum(axis=0)
     return weights / sums if (weights >= 0).all() and ((sums > 0) & (sums < math.inf)).all() else None
 
 

@@ -44,7 +44,7 @@ class Gaussian:
     def exact(self) -> Estimate:
         """ln Z between proved bounds."""
         value = log_peak(self.model, self.mean)[0].sum() + log_volume(self._whitening.X.diagonal(), 1.0)[0].sum()
-        interval = log_integral(self.model, self._whitening, self.mean)
+        interval = log_integral(self._whitening, self.mean)
         return Estimate(float(value), *interval, details={"solver": "gaussian"})
 
     def mean_field(self) -> Estimate:

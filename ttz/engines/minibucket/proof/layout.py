@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ttz.core.proof.checks import check
 from ttz.graph.proof.factor_graph import FactorGraph
 
 BATCH_ENTRIES = 1 << 16
@@ -124,6 +125,7 @@ class BucketLayout:
         ``partition(tables, pivots)`` gets those tables, sorted by pivot, and numbers their mini-buckets from 0, bucket
         after bucket. Any such choices will do; anything else raises ``ValueError``.
         """
+        check(pivots.dtype.kind in "iu", "pivots are numbers of variables")
         live = self.live
         named = live.variable == pivots[live.owner]
         waiting = np.zeros(self.graph.n_variables, dtype=bool)

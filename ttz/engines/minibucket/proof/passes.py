@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ttz.core.proof.checks import check
 from ttz.core.proof.floats import down, up
 from ttz.engines.minibucket.proof.layout import BATCH_ENTRIES, BucketBatch, BucketLayout
 from ttz.engines.minibucket.proof.rules import MAX_MAGNITUDE, Conditioning, Weighting
@@ -44,7 +45,7 @@ class Elimination:
         """
         if not self._in_range:
             return self.side * math.inf
-        terms = list(self._constants)
+        terms = self._terms = list(self._constants)
         for index, round_ in enumerate(self.layout.rounds):
             if len(round_.buckets):
                 rule = propose(index)
@@ -59,6 +60,7 @@ class Elimination:
                 else:
                     message = rule.message(batch, self.table(batch), self.offsets, self.side)
                 terms.append(self._put(message, batch.messages))
+        check(terms is self._terms, "another pass has used the store meanwhile")
         return (up if self.side > 0 else down)(math.fsum(np.concatenate(terms).data))
 
     def table(self, batch: BucketBatch) -> np.ndarray:

@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from ttz.core.proof.checks import check
 from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT
 from ttz.core.proof.interval import ZERO_WEIGHT, Interval
 from ttz.graph.proof.factor_graph import FactorGraph
@@ -16,6 +17,7 @@ from ttz.graph.reduce.proof.pruning import Pruned, restrict
 def cases(graph: FactorGraph, pivots: list[int]) -> Iterator[Pruned]:
     """(E19): the graph with the ``pivots`` fixed, once in each joint state. The cases' Z add up to its own."""
     offsets, distinct = state_offsets(graph.cardinalities), sorted(set(pivots))
+    check(all(0 <= v < graph.n_variables for v in distinct), "a pivot is no variable")
     for states in product(*(range(graph.cardinalities[v]) for v in distinct)):
         alive = np.ones(offsets[-1], dtype=bool)
         for v, state in zip(distinct, states, strict=True):

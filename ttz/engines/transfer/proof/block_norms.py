@@ -45,6 +45,7 @@ class Ring:
 
     def __init__(self, cores: Sequence[np.ndarray], pairs: int, places: Sequence[Places]) -> None:
         cores = [np.asarray(core, float) + 0.0 for core in cores]  # our own copies, with no -0.0 to divide by
+        pairs = int(pairs)  # a narrow NumPy integer would wrap round
         check(pairs >= 2 and cores[0].shape[0] == cores[-1].shape[3] == 1, "the ring is malformed")
         check(all(core.min() >= 0 and core.max() <= 1 for core in cores), "a core of the ring is out of range")
         check(all(2 * pairs * math.log2(core.size) <= MAX_TERM_BITS for core in cores), "the ring is too long")

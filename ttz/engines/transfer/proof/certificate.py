@@ -11,9 +11,6 @@ from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.train import Train
 from ttz.tt.proof.product import Choice, Site, Step, multiply
 
-_MAX_EXPONENT = 2**34
-"""Up to here, the rounding of a few sums of logs is within ``SLACK``."""
-
 
 class Certificate:
     """``train`` is the rounded product of all but ``waiting`` blocks. A subclass overrides the last four methods."""
@@ -29,7 +26,6 @@ class Certificate:
         train, sites = self.train, self.train.sites(block, self.forward)
         self._begin(sites)
         product = multiply(sites, train.tail, train.exponent + block.exponent, propose(sites), self._record)
-        check(abs(product[2]) <= _MAX_EXPONENT, "the product is out of range")
         self.train = self._finish(block, Train(*product, not train.mirrored))
         self.waiting -= 1
 

@@ -90,7 +90,7 @@ def local_bound(left: Enclosure, step: Step, right: Enclosure) -> np.ndarray:
         flat = [product.reshape(len(product), len(residual), -1).swapaxes(0, 1) for product in (by_right, by_left)]
         squares = (flat[0] @ flat[1].swapaxes(1, 2)).swapaxes(0, 1)
         spread = through_left((np.abs(residual) @ extents).swapaxes(0, 1))
-        squares += (len(step.block) + len(extents) + residual[0].size) * UNIT * spread**2
+        squares += SLACK * (len(step.block) + len(extents) + residual[0].size) * UNIT * spread**2
         bound += np.sqrt(np.maximum(squares, 0.0)) + through_left(step.rounding_error(extents, UNIT))
     return SLACK * bound
 

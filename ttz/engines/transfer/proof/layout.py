@@ -30,7 +30,7 @@ class CellLayout:
     def __init__(self, sizes: np.ndarray, labels: list[np.ndarray], starts: np.ndarray, kinds: list[CellKind]) -> None:
         self.sizes, self.labels, self.starts, self.kinds = sizes, labels, starts, kinds
         self.n_blocks = len(starts) - 1
-        check(starts[0] == 0 and np.all(np.diff(starts) > 0), "every block needs a cell")
+        check(starts[0] == 0 and np.all(starts[1:] > starts[:-1]), "every block needs a cell")
         check(_is_permutation([kind.cells for kind in kinds], starts[-1]), "every cell needs one wiring")
         self.shapes = np.empty((starts[-1], 4), dtype=np.int64)
         for wiring, cells, rows, names in kinds:

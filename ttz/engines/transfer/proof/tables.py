@@ -43,6 +43,7 @@ class LogTables:
     """Stacks of ``logs``, each entry within its ``errors``, over ``labels`` with ``sizes`` states. They keep (M1)."""
 
     def __init__(self, graph: FactorGraph, recipes: Sequence[Recipe]) -> None:
+        recipes = [recipe._replace(sources=list(recipe.sources)) for recipe in recipes]  # they are read twice
         for g, group in enumerate(graph.groups):
             uses = [(rows, half) for _, sources, half in recipes for own, rows, _, _ in sources if own == g]
             halves = sum(np.bincount(rows, minlength=len(group.scopes)) * (1 if half else 2) for rows, half in uses)
@@ -58,8 +59,9 @@ class LogTables:
         peaks = self.logs[s].max(axis=tuple(range(self.logs[s].ndim - 1)))
         check(np.all(peaks < np.inf), "a log weight is beyond float64")
         peaks[peaks == -np.inf] = 0.0
-        self._constants.append(math.fsum(peaks.tolist()))
+        total = math.fsum(peaks.tolist())
         self._add(s, -peaks)
+        self._constants.append(total)
 
     def split(self, s: int, axis: int, halves: tuple[np.ndarray, np.ndarray] | None = None) -> np.ndarray:
         """Give this axis of stack ``s`` new labels, tied to the old ones by a new stack of identities, (M4).
@@ -107,7 +109,7 @@ class LogTables:
         for s in range(len(self.logs)):
             self.level(s)
             logs, errors = self.logs[s], self.errors[s]
-            counted = (errors == np.inf) | (logs > -_UNDERFLOW - errors)
+            counted = (errors == np.inf) | (logs > -_UNDERFLOW - SLACK * errors)
             worst = np.max(errors, axis=tuple(range(logs.ndim - 1)), where=counted, initial=0.0)
             charges.append(float(worst.sum()) + FUNCTION_ERROR * worst.size)
             stacks.append(np.minimum(np.exp(logs), 1.0))
@@ -116,9 +118,8 @@ class LogTables:
 
     def _add(self, s: int, shift: np.ndarray) -> None:
         """(M2), for a finite ``shift``. An overflow leaves an infinite error."""
-        finite = self.logs[s] > -np.inf
-        self.logs[s] = self.logs[s] + shift
-        self.errors[s] = self.errors[s] + UNIT * np.where(finite, np.abs(self.logs[s]), 0.0)
+        finite, logs = self.logs[s] > -np.inf, self.logs[s] + shift
+        self.logs[s], self.errors[s] = logs, self.errors[s] + UNIT * np.where(finite, np.abs(logs), 0.0)
 
 
 def _stack(graph: FactorGraph, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:

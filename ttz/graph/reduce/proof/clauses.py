@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ttz.core.proof.checks import check
 from ttz.graph.proof.factor_graph import FactorGraph
 
 Clause = list[tuple[int, int]]
@@ -40,10 +41,11 @@ class ClauseSolver:
         self._bump = 1.0
         self._queue = [(0.0, v) for v in range(len(cardinalities))]
         self._queued = [True] * len(cardinalities)
-        self._visits = 0
+        self._visits, self._started = 0, False
 
     def add_table(self, g: int, k: int) -> int:
         """Rule out the zeros of table ``k`` of group ``g``, before :meth:`solve`. Returns the number of literals."""
+        check(not self._started, "all tables must be added before the search starts")
         group = self._graph.groups[g]
         zeros, scope = group.tables[k] == -np.inf, group.scopes[k].tolist()
         if (pattern := (g, zeros.tobytes())) not in self._known:
@@ -65,7 +67,7 @@ class ClauseSolver:
 
         That is asked now and then, with the number of visits to clauses since the last time.
         """
-        conflicts, run, length = 0, 1, 1
+        conflicts, run, length, self._started = 0, 1, 1, True
         while not self.refuted:
             if self._visits > _POLL_VISITS:
                 visits, self._visits = self._visits, 0

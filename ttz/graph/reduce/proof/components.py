@@ -28,7 +28,8 @@ def split(graph: FactorGraph, bundles: Callable[[np.ndarray], np.ndarray]) -> li
     if n and labels.min() == labels.max() == 0:
         return [(np.arange(n), FactorGraph(graph.cardinalities, graph.groups))]
     variables, numbers = np.flatnonzero(graph.cardinalities > 1), np.zeros(n, dtype=np.int64)
-    labels = bundles(np.bincount(labels[variables] + 1, minlength=n + 1))[labels + 1]
+    proposed = bundles(np.bincount(labels[variables] + 1, minlength=n + 1))
+    labels = np.unique(proposed, return_inverse=True)[1][labels + 1]
     parts: dict[int, tuple[np.ndarray, list[FactorGroup]]] = {}
     for rows in equal_rows(labels[variables, None]):
         members = variables[rows]

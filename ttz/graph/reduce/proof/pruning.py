@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
+from ttz.core.proof.checks import check
 from ttz.core.proof.floats import UNIT, up
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph, regroup
 from ttz.graph.proof.states import state_offsets
@@ -74,6 +75,7 @@ def prune_while(graph: FactorGraph, go_on: Callable[[int, tuple[int, ...]], bool
 
 def restrict(graph: FactorGraph, alive: np.ndarray) -> Pruned:
     """The graph with only the states that ``alive`` flags. Its Z is the sum over those."""
+    check(alive.dtype == bool and alive.shape == (graph.cardinalities.sum(),), "each state needs one flag")
     if alive.all():
         return Pruned(graph, graph, alive)
     counts = np.add.reduceat(alive.astype(np.int64), _starts(graph.cardinalities))

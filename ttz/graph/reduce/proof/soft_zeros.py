@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ttz.core.proof.floats import SLACK, UNIT, up
-from ttz.graph.proof.bounds import table_floors, table_tops
+from ttz.graph.proof.bounds import require_state, table_floors, table_tops
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import entries_at
 from ttz.graph.reduce.proof.ledger import STEEP
@@ -17,6 +17,7 @@ def without_negligible(graph: FactorGraph, state: np.ndarray) -> FactorGraph:
     With all maxima at 0, let that state have the log weight ``-e``. The states that meet an entry below
     ``-(e + ln N - ln UNIT)`` are at most N, so together they weigh less than ``UNIT`` times that one state.
     """
+    require_state(graph, state)
     entries = entries_at(graph, state)
     if any(own.min() == -np.inf for own in entries):
         return graph
@@ -26,7 +27,10 @@ def without_negligible(graph: FactorGraph, state: np.ndarray) -> FactorGraph:
 
 
 def without_entries_below(graph: FactorGraph, depth: float, error: float) -> FactorGraph:
-    """The graph with zeros for the entries more than ``depth`` below their table's maximum; itself if there is none."""
+    """The graph with zeros for the entries more than ``depth`` below their table's maximum; itself if there is none.
+
+    This proves nothing by itself: steering may use it to look for a state.
+    """
     tables = []
     for group in graph.groups:
         least = np.nextafter(table_tops(group.tables) - depth, -np.inf)

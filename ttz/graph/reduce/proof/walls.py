@@ -65,6 +65,7 @@ def _check_cycles(n: int, ends: np.ndarray, cycles: sparse.csr_array) -> int:
     """Require that only differences of states add up to 0 round every cycle. Returns the number of components."""
     count = len(ends)
     check(cycles.shape[1] == count and cycles.dtype.kind == "i", "the cycles are for other edges")
+    check(np.all((cycles.indices >= 0) & (cycles.indices < count)), "a walk uses an edge that is not there")
     rows = np.arange(cycles.shape[0]).repeat(np.diff(cycles.indptr))
     ordered = np.all(np.diff(rows * count + cycles.indices) > 0)  # SciPy's own flag is cached, and can be stale
     check(ordered and cycles.data.all(), "a cycle lists an edge twice, out of order or with no count")
