@@ -47,7 +47,8 @@ def gram_basis(matrix: np.ndarray, eps: float) -> tuple[np.ndarray, float]:
     """
     gram = matrix.dot(matrix.T)
     total = sum(gram.diagonal().tolist())
-    lower, order, rank, _ = lapack.dpstrf(gram.T, eps * eps * total / 2, 1, 1)
+    least_pivot = eps * eps * total / (1 + len(gram) / 32)  # all that is left over is about so many times the next
+    lower, order, rank, _ = lapack.dpstrf(gram.T, least_pivot, 1, 1)
     if not rank:
         return matrix, math.inf
     rows = blas.dtrsm(1.0, lower[:rank, :rank], matrix.take(order[:rank] - 1, 0).T, 1, 1, 1, 0, 1).T

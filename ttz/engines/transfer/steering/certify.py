@@ -251,11 +251,14 @@ class Prover:
                 gain = search.balance()
             excess, improved = excess - gain, search.course is not course
             finest = min(pad_eps, raised.guide.accuracy(pad_eps)) <= 10 * FINEST
-            if overshoot > 0.5 and (excess > 3 or stalled or sweep.capped) and not raised.capped and not finest:
-                finer = math.exp(-max(min(overshoot / 3, 7) - gain / 2, 0)) / (3 * overshoot)
+            floor = max(_noise(sweep) / 10, FINEST)
+            # Pads that hardly move Z can still swell the norms, and only that is left to mend once eps is at its floor.
+            swollen = found.log_mismatch > search.mismatch + 2 and eps * math.exp(-excess) < 3 * floor
+            too_coarse = swollen or (overshoot > 0.5 and (excess > 3 or stalled or sweep.capped))
+            if too_coarse and not raised.capped and not finest:
+                finer = math.exp(-max(min(overshoot / 3, 7) - gain / 2, 0)) / max(3 * overshoot, 1.0)
                 pad_eps = clip_eps(pad_eps * min(finer, 0.3), least=10 * FINEST)
                 excess, improved = excess - overshoot, True
-            floor = max(_noise(sweep) / 10, FINEST)
             if fixed is None and not sweep.capped and eps > 2 * floor and excess > 0 and (improved or not stalled):
                 improved |= overshoot < 30
                 eps = clip_eps(eps * math.exp(-excess) / 2, least=floor)

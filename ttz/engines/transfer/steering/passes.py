@@ -16,7 +16,7 @@ from ttz.engines.transfer.steering.trains import log_ratio, norms, overlap
 
 _LN2 = math.log(2)
 
-GRADING = 3.0
+GRADING = 4.0
 """On a uniform lattice, a rounding moves Z by its error times the part of the far side that it drops. That part
 shrinks with the distance from the end, so the early blocks, whose ranks are low anyway, are worth more digits."""
 

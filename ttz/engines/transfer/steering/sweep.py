@@ -28,6 +28,9 @@ _THREAD_WORK = 4e-4
 _CAPPED_WORK = 1.35
 """Where the cap on the rank binds, an SVD is added."""
 
+_LEAST_GRADE, _FINEST_GRADE = 1e-4, 1e-12
+"""Grading stops at this share of ``eps``, and at this accuracy: beyond them it buys only rank."""
+
 _SWAMPED, _HOPELESS = 2.0, 40.0
 """Logs of a pad's share of the train at which a sweep is given up: where it lacks work, and in any case."""
 
@@ -123,7 +126,8 @@ class Sweep:
             left *= 3 if used < 0.5 * self.allowance * b / self.count else 1
             self.cap = largest_rank(partial(price, ahead[b]), left, min(self.course.max_rank, plan.full_rank))
             self.cap = self.course.max_rank if self.cap == plan.full_rank else self.cap
-            rank = self._advance(block, self.eps * ((b + 1) / self.count) ** self.grading)
+            graded = self.eps * max(((b + 1) / self.count) ** self.grading, _LEAST_GRADE)
+            rank = self._advance(block, max(graded, min(self.eps, _FINEST_GRADE)))
             cubes = [len(core) ** 3 for core in self.train.cores]
             work = self.guide.repeats * price(costs[b].tolist(), (sum(cubes) / max(len(cubes), 1)) ** (1 / 3))
             work *= _CAPPED_WORK if rank >= self.cap else 1.0
