@@ -29,7 +29,7 @@ class Counter(Certificate):
     flops = 0.0
 
     def _record(self, k, step):
-        (size, length), (core, operator) = step.block.shape, step.site
+        (size, length), (core, operator) = step.unrounded.shape, step.site
         bond, states, _, next_bond = operator.shape
         applying = 2 * (0 if core is None else core.size * next_bond) + 2 * operator.size * size / bond
         gram = applying * (size + len(step.before))

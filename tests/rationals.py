@@ -75,9 +75,9 @@ def product_core(site):
 def residual(step):
     """D = g T - T Q of a step."""
     if step.site.core is None:
-        whole = exact(step.block)
+        whole = exact(step.unrounded)
     else:
-        whole = (product_core(step.site) @ exact(step.before)).reshape(len(step.block), -1)
+        whole = (product_core(step.site) @ exact(step.before)).reshape(len(step.unrounded), -1)
     return whole - (exact(step.after) if step.basis is None else exact(step.after) @ exact(step.basis))
 
 

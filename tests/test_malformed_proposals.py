@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sparse
 
 import ttz
+from tests import rationals as q
 from tests.engines.transfer.proof.test_block_norms import ring_of
 from tests.engines.transfer.proof.test_matrices import NONE, graph_of, layout_of, plain_recipes
 from ttz.core.proof.checks import NoProofError
@@ -19,8 +20,10 @@ from ttz.engines.minibucket.proof.rules import Weighting
 from ttz.engines.observables.proof.cases import cases
 from ttz.engines.transfer.proof.layout import CellLayout
 from ttz.engines.transfer.proof.matrices import Block, Matrices
+from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.proof.tables import LogTables, WeightTables
-from ttz.graph.proof.bounds import state_lower
+from ttz.graph.proof.bounds import crude_bounds, state_lower
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce.proof.clauses import ClauseSolver
 from ttz.graph.reduce.proof.components import split
 from ttz.graph.reduce.proof.pruning import restrict
@@ -36,6 +39,29 @@ OPPOSED = graph_of([2], [((0,), [10, 0]), ((0,), [0, 10])])
 def test_an_exponent_that_would_swallow_the_slack():
     with pytest.raises(NoProofError, match="out of range"):
         multiply([Site(np.ones((1, 1, 1)), None)], np.ones(1), 2**50, None, lambda k, step: None)
+
+
+def test_a_product_inside_a_product():
+    sweep = Residuals(q.given([Block([np.ones((1, 1, 2, 1))], 0)] * 2), True)
+
+    def choose(k, unrounded):
+        q.advance(sweep, lambda k, unrounded: np.eye(2))
+        return np.eye(2)
+
+    with pytest.raises(NoProofError, match="another product"):
+        q.advance(sweep, choose)
+    assert sweep.waiting == len(sweep.log2_errors) == 1
+
+
+def test_a_shift_with_masked_entries():
+    logs = LogTables(OPPOSED, plain_recipes(OPPOSED))
+    logs.shift(0, 0, np.ma.array([[5.0, -5.0], [5.0, -5.0]], mask=[[0, 1], [0, 1]]))
+    assert logs.logs[0].tolist() == [[15, -5], [5, 5]]
+
+
+def test_state_counts_whose_logs_would_be_half_precision():
+    lower, upper = crude_bounds(FactorGraph.from_factors(np.uint8([3]), []))[0]
+    assert lower <= math.log(3) <= upper
 
 
 def test_a_ring_whose_length_would_wrap_round():
@@ -136,7 +162,8 @@ def test_features_in_single_precision():
         terms.entries(np.ones(1), np.float32([[0.3]]))
 
 
-def test_a_warm_bound_that_overflows():
+def test_a_cooled_bound_that_would_overflow_or_underflow():
+    assert Cooling(OPPOSED, 200).bound(np.float32(2)) >= 2.0**-199
     cooling = Cooling(OPPOSED, -600)
     assert cooling.bound(1e200) == math.inf and cooling.bound(-1e200) > -math.inf == cooling.bound(-math.inf)
 

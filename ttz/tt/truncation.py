@@ -10,7 +10,7 @@ from ttz.tt.proof.product import Site
 
 Basis = Callable[[np.ndarray, float, int], tuple[np.ndarray, float]]
 Weigh = Callable[[int, np.ndarray], np.ndarray]
-"""Given a site's number and block, the matrix whose leading row space is to be kept."""
+"""Given a site's number and its B, the matrix whose leading row space is to be kept."""
 
 _FINEST_GRAM = 1e-11
 """Below this accuracy at a site, a Gram matrix seldom holds the digits that are needed."""
@@ -40,8 +40,8 @@ class Truncation:
     def loss(self) -> float:
         return math.sqrt(self._squares)
 
-    def __call__(self, k: int, block: np.ndarray) -> np.ndarray:
-        weighed, self._done = self._weigh(k, block), self._done + 1
+    def __call__(self, k: int, unrounded: np.ndarray) -> np.ndarray:
+        weighed, self._done = self._weigh(k, unrounded), self._done + 1
         if self._hasty:
             rows, lost = gram_basis(weighed, self._eps)
             share = min(self._done, self._bonds) * self._eps**2
@@ -58,8 +58,8 @@ def states_of(site: Site) -> int:
 
 
 def by_roots(roots: Sequence[np.ndarray]) -> Weigh:
-    """Weighs each block by a root of the Gram matrix to its left, so that truncation is best in the 2-norm."""
-    return lambda k, block: roots[k].T.dot(block)
+    """Weighs each B by a root of the Gram matrix to its left, so that truncation is best in the 2-norm."""
+    return lambda k, unrounded: roots[k].T.dot(unrounded)
 
 
 def left_roots(sites: Sequence[Site], start: np.ndarray | None = None) -> list[np.ndarray]:

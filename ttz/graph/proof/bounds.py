@@ -41,7 +41,6 @@ def crude_bounds(graph: FactorGraph) -> tuple[Interval, np.ndarray]:
 
 def state_lower(graph: FactorGraph, state: np.ndarray) -> float:
     """The weight of any one state, with the variables that are in no table left free. Equation (9)."""
-    require_range(graph)
     require_state(graph, state)
     free = log_counts(graph.cardinalities[~in_tables(graph)]).lower
     return enclose_sum(np.concatenate([[free], *entries_at(graph, state)])).lower

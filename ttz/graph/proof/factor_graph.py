@@ -61,7 +61,7 @@ class FactorGraph:
         for k, (scope, table) in enumerate(factors):
             by_shape.setdefault(table.shape, []).append((scope, table, k))
         groups = (FactorGroup(*map(np.array, zip(*same, strict=True))) for same in by_shape.values())
-        return cls(np.asarray(cardinalities), tuple(groups), constant, error)
+        return cls(np.asarray(cardinalities, dtype=np.int64), tuple(groups), constant, error)
 
     @property
     def n_variables(self) -> int:

@@ -57,14 +57,14 @@ class Site(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One site of the pass: ``block`` is g ``before`` in floats, and ``after @ basis`` replaces it.
+    """One site of the pass: ``unrounded`` is g ``before`` in floats, and ``after @ basis`` replaces it.
 
     Those three are in units of 2**``exponent``. A site with one state needs no basis and leaves no core.
     """
 
     site: Site
     before: np.ndarray
-    block: np.ndarray
+    unrounded: np.ndarray
     after: np.ndarray
     basis: np.ndarray | None
     exponent: int
@@ -73,7 +73,7 @@ class Step(NamedTuple):
         """R of (3), for a step that has a basis."""
         assert self.basis is not None
         check(self.basis.dtype == float and np.abs(self.basis).max() <= LARGEST, "a basis is out of range")
-        return self.block - self.after @ self.basis
+        return self.unrounded - self.after @ self.basis
 
     def rounding_error(self, right: np.ndarray, share: float = 1.0) -> np.ndarray:
         """(``share`` |R| + r u |T| |Q|) @ ``right`` of (3), with the shape (rows, states, columns of ``right``)."""
@@ -81,7 +81,7 @@ class Step(NamedTuple):
         sizes = (np.abs(self.basis).reshape(-1, len(right)) @ right).reshape(len(self.basis), -1)
         noise = (len(self.basis) * UNIT) * (np.abs(self.after) @ sizes).reshape(-1, right.shape[1])
         error = share * (np.abs(self.residual()).reshape(-1, len(right)) @ right) + noise
-        return error.reshape(len(self.block), -1, right.shape[1])
+        return error.reshape(len(self.unrounded), -1, right.shape[1])
 
 
 def scaled(array: np.ndarray, exponent: int) -> tuple[np.ndarray, int]:
@@ -99,15 +99,15 @@ def multiply(
     """
     carried, cores = tail[:, None], []
     for k in reversed(range(len(sites))):
-        block = sites[k].times(carried)
-        size, states, width = block.shape
-        after = block = block.reshape(size, -1)
+        unrounded = sites[k].times(carried)
+        size, states, width = unrounded.shape
+        after = unrounded = unrounded.reshape(size, -1)
         rows = None
         if states > 1:
-            rows = choose(k, block)
-            after = block.dot(rows.T)
+            rows = choose(k, unrounded)
+            after = unrounded.dot(rows.T)
             cores.append(rows.reshape(-1, states, width).copy().T)
-        record(k, Step(sites[k], carried, block, after, rows, exponent))
+        record(k, Step(sites[k], carried, unrounded, after, rows, exponent))
         carried, exponent = scaled(after, exponent)
     check(abs(exponent) <= _MAX_EXPONENT, "the product is out of range")
     return cores, carried[0], exponent

@@ -4,9 +4,14 @@ import numpy as np
 import pytest
 
 import ttz
+from ttz.core.budget import Budget
 from ttz.engines.transfer.proof import certificate
 from ttz.engines.transfer.proof.matrices import Matrices
 from ttz.engines.transfer.proof.tables import LogTables
+from ttz.engines.transfer.steering.blocks import BlockStore
+from ttz.engines.transfer.steering.fill import make_matrices, split_tables
+from ttz.engines.transfer.steering.plan import make_plan
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.tt.proof.residual import NormBound
 
 
@@ -67,3 +72,16 @@ def test_steering_leaves_the_proof_s_arrays_alone(locked, name):
     ttz.marginals(cold, "tt", certificate=name, effort=0.05)
     ttz.sample(cold, 3, "tt", certify=False)
     assert len(locked) > 1000 and all(np.array_equal(array, copy) for array, copy in locked.values())
+
+
+def test_the_store_of_blocks_overrides_nothing_of_the_proof():
+    graph = FactorGraph.from_model(ttz.models.grid(4))
+    plan = make_plan(graph, Budget())
+    store = make_matrices(split_tables(graph, plan), plan, 1e9)
+    assert not {name for name in vars(BlockStore) if not name.startswith("__")} & set(vars(Matrices))
+    own = vars(Matrices(store.layout, store.tables))
+    assert all(
+        vars(store)[name] is value or np.array_equal(vars(store)[name], value)
+        for name, value in own.items()
+        if name != "token"
+    )

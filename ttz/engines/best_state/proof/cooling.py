@@ -23,4 +23,4 @@ class Cooling:
 
     def bound(self, upper: float) -> float:
         """Not below any state's log weight in the given tables, if ``upper`` is not below ln Z of the cooled ones."""
-        return up(max(upper * 2.0**-self.bits, -sys.float_info.max) if upper > -math.inf else upper)
+        return up(max(float(upper) * 2.0**-self.bits, -sys.float_info.max) if upper > -math.inf else upper)

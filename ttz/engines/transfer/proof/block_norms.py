@@ -58,6 +58,7 @@ class Ring:
         """Sum over the next column, (15). The sums have an entry for each joint state of all the copies' bonds."""
         core = self.cores[self.columns].swapaxes(1, 2) if self._flipped else self.cores[self.columns]
         bonds, states = len(core) ** 2, core.shape[1]
+        # A A^T of one column: its state on one side; its state on the other with two left bonds; two right bonds.
         link = np.einsum("amnb,cknd->kmacbd", core, core).reshape(states, states * bonds, -1)
         total = TINY
         for first in range(states):  # each product takes a pair of bonds off the front, and puts the new pair last

@@ -16,17 +16,18 @@ class Certificate:
     """``train`` is the rounded product of all but ``waiting`` blocks. A subclass overrides the last four methods."""
 
     def __init__(self, matrices: Matrices, forward: bool) -> None:
-        self.matrices, self.forward = matrices, forward
+        self.matrices, self.forward = matrices, bool(forward)
         self.train, self.waiting = Train([], np.ones(1)), matrices.n_blocks
 
     def advance(self, block: Block, propose: Callable[[list[Site]], Choice]) -> None:
         """Multiply by the next block, with the bases proposed. If that raises, the block can be tried again."""
         number = self.matrices.n_blocks - self.waiting if self.forward else self.waiting - 1
         check(block.origin == (self.matrices.token, number), "a block is out of turn")
-        train, sites = self.train, self.train.sites(block, self.forward)
+        sites = self._sites = self.train.sites(block, self.forward)
         self._begin(sites)
-        product = multiply(sites, train.tail, train.exponent + block.exponent, propose(sites), self._record)
-        self.train = self._finish(block, Train(*product, not train.mirrored))
+        product = multiply(sites, self.train.tail, self.train.exponent + block.exponent, propose(sites), self._record)
+        check(sites is self._sites, "a proposal has started another product")
+        self.train = self._finish(block, Train(*product, not self.train.mirrored))
         self.waiting -= 1
 
     def interval(self) -> Interval:

@@ -83,11 +83,11 @@ def relative_error(left: Cover, step: Step, right: Cover) -> float:
 
     bulk = through_left(step.site.absolute().times(np.abs(step.before) @ right.extents))
     error = (SLACK * UNIT * step.site.roundings) * bulk + TINY * left.extents.sum() * right.extents.sum()
-    block = step.block.reshape(-1, width)
-    at_centres = (block @ right.centres).reshape(rank, -1)
-    from_centres = (left.centres.T @ block.reshape(rank, -1)).reshape(-1, width)
+    unrounded = step.unrounded.reshape(-1, width)
+    at_centres = (unrounded @ right.centres).reshape(rank, -1)
+    from_centres = (left.centres.T @ unrounded.reshape(rank, -1)).reshape(-1, width)
     least = left.centres.T @ at_centres - (4 * (rank + width + 4) * UNIT) * bulk - error
-    least -= left.radii.T @ (np.abs(at_centres) + (np.abs(block) @ right.radii).reshape(rank, -1))
+    least -= left.radii.T @ (np.abs(at_centres) + (np.abs(unrounded) @ right.radii).reshape(rank, -1))
     least -= (np.abs(from_centres) @ right.radii).reshape(least.shape)
     if step.basis is not None:
         error += through_left(step.rounding_error(right.extents))

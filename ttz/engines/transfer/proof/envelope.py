@@ -84,13 +84,13 @@ def local_bound(left: Enclosure, step: Step, right: Enclosure) -> np.ndarray:
     extents = right.extents.T
     noise = (step.site.roundings * UNIT) * step.site.absolute().times(np.abs(step.before) @ extents)
     bound = through_left(noise) + TINY * (1 + left.extents.sum()) * (1 + extents.sum())
-    if step.basis is not None:
-        residual = step.residual().reshape(len(step.block), -1, len(extents)).swapaxes(0, 1)
+    if step.basis is not None:  # the residual's axes: state, left bond, right bond; a class of shapes goes before them
+        residual = step.residual().reshape(len(step.unrounded), -1, len(extents)).swapaxes(0, 1)
         by_left, by_right = left.shapes[:, None] @ residual, residual @ right.shapes[:, None]
         flat = [product.reshape(len(product), len(residual), -1).swapaxes(0, 1) for product in (by_right, by_left)]
         squares = (flat[0] @ flat[1].swapaxes(1, 2)).swapaxes(0, 1)
         spread = through_left((np.abs(residual) @ extents).swapaxes(0, 1))
-        squares += SLACK * (len(step.block) + len(extents) + residual[0].size) * UNIT * spread**2
+        squares += SLACK * (len(step.unrounded) + len(extents) + residual[0].size) * UNIT * spread**2
         bound += np.sqrt(np.maximum(squares, 0.0)) + through_left(step.rounding_error(extents, UNIT))
     return SLACK * bound
 
@@ -134,6 +134,7 @@ class Envelope(Padded):
         lefts = [np.zeros((0, 1, 1)), *(enclosure.chain.T for enclosure in self.left[:0:-1])]
         cores, waiting = [], None
         for (right, bound, exponent), left in zip(self._terms, lefts, strict=True):
+            # The core is [[right chain, this site's term], [0, left chain]], for each state.
             core = np.zeros((len(right) + len(left), right.shape[1], right.shape[2] + bound.shape[2]))
             core[: len(right)] = np.concatenate([right, np.ldexp(bound, exponent - top) + TINY], axis=2)
             core[len(right) :, :, right.shape[2] :] = left

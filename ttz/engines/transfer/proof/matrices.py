@@ -38,7 +38,7 @@ class Matrices:
         check(len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs)), "the layout is for other tables")
         self._ends = np.cumsum(layout.shapes * (layout.shapes > 1), axis=0)  # of each side's states, in one list
         if gauge is not None:
-            gauge = gauge.copy()
+            gauge = np.array(gauge)  # our own copy
             check(gauge.shape == (self._ends[-1, AFTER],) and gauge.dtype == float, "the gauge has the wrong shape")
             check(np.all((gauge >= 2.0**-GAUGE_BITS) & (gauge <= 1)), "the gauge is out of range")
         self.layout, self.tables, self.gauge, self.n_blocks = layout, tables, gauge, layout.n_blocks

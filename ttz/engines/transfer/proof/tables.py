@@ -69,7 +69,7 @@ class LogTables:
         For the first axis of pair tables, ``halves`` may stand in for the identity and the table. Returns flags for
         the tables whose halves reproduce them, and were used.
         """
-        check(s >= 0 and 0 <= axis < self.labels[s].shape[1], "a split has no such axis")
+        check(s >= 0 and type(axis) is int and 0 <= axis < self.labels[s].shape[1], "a split has no such axis")
         logs, errors, d, count = self.logs[s], self.errors[s], self.logs[s].shape[axis], len(self.labels[s])
         first = np.where(np.eye(d), 0.0, -np.inf)[:, :, None].repeat(count, axis=2)
         good = np.zeros(count, dtype=bool)
@@ -94,7 +94,7 @@ class LogTables:
 
     def shift(self, s: int, axis: int, shift: np.ndarray) -> None:
         """Add ``shift``, of shape (states, count), along this axis of stack ``s``. It is booked for (M5)."""
-        labels, shift, shape = self.labels[s][:, axis], shift.astype(float), self.logs[s].shape
+        labels, shift, shape = self.labels[s][:, axis], np.array(shift, float), self.logs[s].shape
         check(axis >= 0 and shift.shape == (shape[axis], len(labels)), "a shift has the wrong shape")
         check(np.all(np.abs(shift) < 1e300), "shifts must be finite")
         self._add(s, shift.reshape(len(shift), *[1] * (len(shape) - axis - 2), -1))

@@ -132,9 +132,9 @@ class EntrywiseGuide(Guide):
         raise failure
 
     def _weigh(self, sites: list[Site]) -> Weigh:
-        def weigh(k: int, block: np.ndarray) -> np.ndarray:
+        def weigh(k: int, unrounded: np.ndarray) -> np.ndarray:
             extent = self.certificate.left[k].extents.max(axis=1)
-            return (block.reshape(len(extent), -1) * extent[:, None]).reshape(block.shape)
+            return (unrounded.reshape(len(extent), -1) * extent[:, None]).reshape(unrounded.shape)
 
         return weigh
 
@@ -165,7 +165,7 @@ class EnvelopeGuide(PaddedGuide):
         return envelope_costs(plan, self.classes)
 
     def _weigh(self, sites: list[Site]) -> Weigh:
-        return lambda k, block: gram_root(self.certificate.left[k].shapes.sum(axis=0)).T @ block
+        return lambda k, unrounded: gram_root(self.certificate.left[k].shapes.sum(axis=0)).T @ unrounded
 
     def _joins(self, sites: list[Site]) -> Callable[[int, Step | None, np.ndarray], Join]:
         lefts = [root for root, _ in self.certificate.bound.roots]

@@ -187,8 +187,8 @@ def _tuned(rows: Rows, regular: bool, bits: np.ndarray, scopes: list[np.ndarray]
         return min((_rate(choice, bits, scopes, budget) for choice in choices), key=lambda rated: rated.burden)
 
     best = _rate(rows, bits, scopes, budget)
-    if regular and 0 < best.worst_bond_bits < 1.01 * bits.max():
-        return best  # all its cuts are alike, and no bond could hold less than this one variable
+    if regular and rows.first.max() >= 4 * _MAX_PERIOD and 0 < best.worst_bond_bits < 1.01 * bits.max():
+        return best  # its many cuts are alike, and no bond could hold less than this one variable
     best = min(best, best_of([rows._replace(upper=False)]), key=lambda rated: rated.burden)
     for period in range(2, _MAX_PERIOD + 1):
         rules = [best.rows.upper] if period > 2 else [True, False]

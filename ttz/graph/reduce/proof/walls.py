@@ -51,7 +51,7 @@ def on_walls(graph: FactorGraph, ends: np.ndarray, places: list[np.ndarray], cyc
             continue
         place = next(pairs)
         check(place.dtype.kind in "iu", "the places are not numbers of edges")
-        turned, edges = (place < 0)[:, None], np.where(place < 0, ~place, place)
+        turned, edges = (place < 0)[:, None], np.where(place < 0, ~place, place).astype(np.int64)
         check(np.array_equal(np.where(turned, ends[edges, ::-1], ends[edges]), group.scopes), "an edge is misplaced")
         tables = np.where(turned, tables[:, -np.arange(states)], tables)
         groups.append(FactorGroup(edges[:, None], tables, group.index))
