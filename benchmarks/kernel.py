@@ -32,7 +32,7 @@ class Counter(Certificate):
         (size, length), (core, operator) = step.unrounded.shape, step.site
         bond, states, _, next_bond = operator.shape
         applying = 2 * (0 if core is None else core.size * next_bond) + 2 * operator.size * size / bond
-        gram = applying * (size + len(step.before))
+        gram = (applying + states * len(step.before) ** 2) * size
         rank = 0 if step.basis is None else len(step.basis)
         factorising = size**3 / 3 + 2 * size**2 * length + 2 * length * min(size, length) ** 2 + 2 * length * rank**2
         self.flops += applying * length / states + gram + bool(rank) * (factorising + 2 * size * length * rank)
