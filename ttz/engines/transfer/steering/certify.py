@@ -56,6 +56,9 @@ _NARROW_BITS = 48
 _RING_BITS = 36
 """From this cut on, block norms are cheaper than the padding where they apply."""
 
+_LONG_RING_BITS = 140
+"""Columns of four states speed a sweep up by a third and make its rings dearer. Beyond this cut, rings count more."""
+
 _PADDED_BITS = 66
 """Beyond this cut the padding needs more digits than float64 has."""
 
@@ -273,7 +276,7 @@ class Prover:
         return clip_eps(self.tol / (3 * plan.layout.n_blocks) * math.exp(-min(growth, 40)), 1e-13 if small else 1e-5)
 
     def _level_course(self, graph: FactorGraph) -> Course | None:
-        """One mode to a column, which keeps rings cheap, and a gauge that treats all rows alike."""
+        """Narrow columns, which keep rings cheap, and a gauge that treats all rows alike."""
         search, budget = self.search, self.budget
         if self.options.certificate == "auto":
             starts, shapes = search.plan.layout.starts, search.plan.layout.shapes
@@ -283,7 +286,8 @@ class Prover:
                 return None
         if not self._affords(4 * fill_work(graph, search.plan) + 4 * search.plan.work(2)):
             return None
-        plan = make_plan(graph, budget, column_states=2, symmetric=True)
+        states = 4 if search.plan.cut_bits <= _LONG_RING_BITS else 2
+        plan = make_plan(graph, budget, column_states=states, symmetric=True)
         levels, split = None, split_tables(graph, plan)
         if plan.cut_bits:
             levels = levelled(split, plan, belief_propagation(graph, budget, max_sweeps=0, step_tol=1, damping=0), 30)
