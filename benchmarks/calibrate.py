@@ -103,7 +103,7 @@ def seconds_and_work(model, name):
     method = get_method(name)
     options = method.parse({"effort": EFFORT, "threads": 1})
     start = time.process_time()
-    with open_budget(options, model.n_variables) as budget, suppress(BudgetError):
+    with open_budget(options, model.n_variables) as budget, suppress(BudgetError, ValueError):
         estimate_model(model, method, options, budget)
     return time.process_time() - start, budget.work
 
