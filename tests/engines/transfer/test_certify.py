@@ -69,3 +69,9 @@ def test_width_falls_with_effort_and_the_effort_needed_is_enough():
     assert widths == sorted(widths, reverse=True) and widths[-1] < 1e-2
     assert abs(results[0].log_z - built[1]()) < 1e-4
     assert proved(built, effort=2 * results[0].details["effort_needed"]).converged
+
+
+@pytest.mark.slow
+def test_pads_that_only_swell_the_norms_are_made_finer():
+    """Here the plain sweep reaches the floor of float64 at a width just above ``tol``."""
+    assert ttz.partition_function(shuffled(f.surface_code(41)[0], 0), threads=1).width < 1e-7
