@@ -12,7 +12,6 @@ from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError, blas_threads
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.auto.board import SOURCES
-from ttz.engines.auto.sweeps import is_flat
 from ttz.engines.contraction import method as exact
 from ttz.engines.contraction.method import ExactOptions
 from ttz.engines.contraction.steering.members import MemberPlans, contract_members
@@ -83,7 +82,7 @@ def _choose(name: str, graph: FactorGraph, budget: Budget) -> Route:
     if name == "auto":
         graph = prune(graph, budget).graph
         forecast = tt.plan_tt(graph, budget)
-        if is_flat(graph, forecast) and forecast.work(_USUAL_RANK) < work:
+        if forecast.is_flat(graph) and forecast.work(_USUAL_RANK) < work:
             return Route(sweep_work=min(4 * work, _USUAL_PASSES * forecast.work(_USUAL_RANK)))
     return Route()
 

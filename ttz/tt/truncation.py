@@ -31,7 +31,7 @@ class Truncation:
         basis: Basis = pivoted_basis,
         hasty: bool = False,
     ) -> None:
-        self._bonds = sum(states_of(site) > 1 for site in sites) - 1
+        self._bonds = sum(_states_of(site) > 1 for site in sites) - 1
         self._eps = min(eps, 1.0) / math.sqrt(max(self._bonds, 1))
         self._weigh, self._max_rank, self._basis = weigh, max_rank, basis
         self._hasty, self._squares, self._done = hasty and self._eps >= _FINEST_GRAM, 0.0, 0
@@ -52,7 +52,7 @@ class Truncation:
         return rows
 
 
-def states_of(site: Site) -> int:
+def _states_of(site: Site) -> int:
     """The number of states of the product's core."""
     return (site.core if site.operator is None else site.operator).shape[1]  # type: ignore[union-attr]
 

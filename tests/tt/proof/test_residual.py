@@ -89,7 +89,7 @@ def test_errors_that_line_up_add_up(term):
         bound._terms = [(*term, 0)] * count
         log2_error = bound.log2_bounds(np.zeros(1), 0)[0]
         assert q.below(total**2, log2_error)
-        assert stretch > 1 or not q.below(total**2, log2_error - 0.01)
+        assert not q.below((count * (noise + dropped) * stretch**count) ** 2, log2_error - 0.01)
 
 
 def test_errors_at_right_angles_add_up_in_squares():

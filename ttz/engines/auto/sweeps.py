@@ -19,7 +19,7 @@ from ttz.graph.colouring import neighbours
 from ttz.graph.paths import dijkstra
 from ttz.graph.proof.factor_graph import FactorGraph
 
-_FLAT_RATIO, _LATTICE_RATIO = 5.0, 1.1
+_LATTICE_RATIO = 1.1
 _LARGEST_TABLES = 64
 _FLAT_SHELL = 12.0
 _MOST_PAIRS = 60
@@ -27,12 +27,6 @@ _EASY_PASSES = 20
 _LOOK = "looks flat"
 _PROMISING_PER_VARIABLE = 2e-3
 _PLANNING_SHARE, _FLAT_PLANNING_SHARE = 0.08, 0.6
-
-
-def is_flat(graph: FactorGraph, forecast: Forecast, ratio: float = _FLAT_RATIO) -> bool:
-    """Whether the cut is no larger than a surface's: its square is n on a square lattice and 4n on a torus."""
-    bits = np.log2(graph.cardinalities[graph.cardinalities > 1])
-    return bool(len(bits) and forecast.cut_bits**2 <= ratio * bits.sum() * bits.mean())
 
 
 def looks_flat(graph: FactorGraph, budget: Budget) -> bool:
@@ -68,7 +62,7 @@ class Sweeping:
         self.graph, self.board, self.budget = graph, board, budget
         self.search: Search | None = None
         self.forecast = forecast_within(graph, board.tol, budget, _PLANNING_SHARE, _FLAT_PLANNING_SHARE)
-        self.flat = is_flat(graph, self.forecast)
+        self.flat = self.forecast.is_flat(graph)
 
     @property
     def error(self) -> float:
@@ -92,7 +86,7 @@ class Sweeping:
     def lattice_work(self) -> float:
         """About the work of contracting exactly, if the graph is swept by rows, which no tree beats by much; else 0."""
         with suppress(TooLargeError), self.budget.at_most(_PLANNING_SHARE * self.budget.remaining):
-            if is_flat(self.graph, self.forecast, _LATTICE_RATIO) and make_plan(self.graph, self.budget).directions > 1:
+            if self.forecast.is_flat(self.graph, _LATTICE_RATIO) and make_plan(self.graph, self.budget).directions > 1:
                 return _LARGEST_TABLES * prices.ENTRY * 2 ** min(self.forecast.cut_bits, 1000)
         return 0.0
 

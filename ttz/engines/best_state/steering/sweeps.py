@@ -17,8 +17,6 @@ _WARMEST_SPAN = 6.0
 """The nats that a typical table spans at the highest temperature."""
 _MAX_BITS = 600
 _MOST_LINKS = 30
-_FLAT = 5.0
-"""The cut's square is the number of variables on a square lattice, and four times that on a torus."""
 _WIDTH = 0.5
 """Of ln Z. The entropy, which no sweep can take off the bound, is seldom less."""
 _SAMPLES = 32
@@ -52,12 +50,11 @@ def sweep_cold(best: Incumbent) -> None:
 
 def _is_surface(best: Incumbent) -> bool:
     graph, budget = best.graph, best.budget
-    bits = np.log2(graph.cardinalities[graph.cardinalities > 1])
-    if sum(group.scopes.size for group in graph.groups) > _MOST_LINKS * len(bits):
+    if sum(group.scopes.size for group in graph.groups) > _MOST_LINKS * np.count_nonzero(graph.cardinalities > 1):
         return False
     with budget.at_most(_PLANNING_SHARE * budget.remaining):
         forecast = plan_tt(graph, budget)
-    return forecast.cut_bits**2 <= _FLAT * bits.sum() * bits.mean() and budget.affords(3 * forecast.work(8))
+    return forecast.is_flat(graph) and budget.affords(3 * forecast.work(8))
 
 
 def _rung(best: Incumbent, bits: int, near: Neighbourhoods) -> bool:

@@ -256,8 +256,8 @@ class Prover:
             finest = min(pad_eps, raised.guide.accuracy(pad_eps)) <= 10 * FINEST
             floor = max(_noise(sweep) / 10, FINEST)
             # Pads that hardly move Z can still swell the norms, and only that is left to mend once eps is at its floor.
-            at_floor = eps < 3 * floor * math.exp(min(excess, 100))
-            swollen = at_floor and found.log_mismatch > search.mismatch + 2 and not stalled
+            cornered = eps < 3 * floor * math.exp(min(excess, 100))
+            swollen = cornered and found.log_mismatch > search.mismatch + 2 and not stalled
             too_coarse = swollen or (overshoot > 0.5 and (excess > 3 or stalled or sweep.capped))
             if too_coarse and not raised.capped and not finest:
                 finer = math.exp(-max(min(overshoot / 3, 7) - gain / 2, 0)) / max(3 * overshoot, 1.0)

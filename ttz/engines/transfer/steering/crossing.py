@@ -105,10 +105,10 @@ def _steps(course: Course, lefts: Iterable[Train], rights: list[Train]) -> Itera
     """``lefts`` has the trains after each block, and ``rights`` those at every cut."""
     before, met = ONE, overlap(ONE, None, rights[0])
     for left, block, right in zip(lefts, course.matrices.blocks(forward=True), rights[1:], strict=True):
-        through, cuts = overlap(before, block, right), [met, overlap(left, None, right)]
-        before, met = left, cuts[1]
-        changes = (log_ratio(cut, through) for cut in cuts)
-        yield _Step(next(changes), next(changes), log_ratio(met), log_ratio(norms(left, right), met))
+        through, after = overlap(before, block, right), overlap(left, None, right)
+        by_backward, by_forward = log_ratio(met, through), log_ratio(after, through)
+        yield _Step(by_backward, by_forward, log_ratio(after), log_ratio(norms(left, right), after))
+        before, met = left, after
 
 
 def _summed(backward: Sweep, forward: Sweep, steps: np.ndarray, trains: list[tuple[Train, Train]]) -> Crossing:

@@ -13,9 +13,9 @@ from ttz.engines.transfer.proof.entrywise import Entrywise
 from ttz.engines.transfer.proof.envelope import Envelope, Join
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.padded import Padded, Residuals
-from ttz.engines.transfer.proof.train import Train
 from ttz.engines.transfer.steering.joins import propose_join
 from ttz.engines.transfer.steering.plan import SweepPlan
+from ttz.engines.transfer.steering.trains import log_ratio, overlap
 from ttz.tt.factorise import gram_root, pivoted_basis, singular_basis
 from ttz.tt.proof.product import Site, Step
 from ttz.tt.proof.residual import row_norms
@@ -95,7 +95,8 @@ class PaddedGuide(ResidualGuide):
 
     def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = pivoted_basis) -> float:
         loss = super().advance(block, eps, max_rank, basis)
-        self.pad_share = _log_pad_norm(self.certificate.pad) - math.log(2) * self.certificate.log2_sizes[-1]
+        pad = self.certificate.pad  # its cores are not orthogonal, so its tail alone does not give its norm
+        self.pad_share = log_ratio(overlap(pad, None, pad)) / 2 - math.log(2) * self.certificate.log2_sizes[-1]
         self.pad_total += math.exp(min(self.pad_share, 0.0))
         return loss
 
@@ -196,13 +197,3 @@ def envelope_costs(plan: SweepPlan, classes: int) -> np.ndarray:
         images * (bond**3 + 1) * (8 * prices.FLOP + prices.FACTOR_FLOP),
     ]
     return residual_costs(plan) + np.add.reduceat(by_cell, plan.layout.starts[:-1], axis=1).T
-
-
-def _log_pad_norm(pad: Train) -> float:
-    """A pad's cores are not orthogonal, so its tail alone does not give its norm."""
-    gram, log = np.ones((1, 1)), pad.exponent * math.log(2)
-    for core in [*pad.cores, pad.tail[:, None, None]]:
-        gram = core.reshape(-1, core.shape[2]).T @ (gram @ core.reshape(len(core), -1)).reshape(-1, core.shape[2])
-        size = float(gram.max()) + 1e-300
-        gram, log = gram / size, log + math.log(size) / 2
-    return log

@@ -113,16 +113,16 @@ class Sweep:
         costs = self.guide.costs(plan)[:: 1 if self.forward else -1][: self.count]
         costs[:, 0] += 0.0 if matrices.kept else plan.build_work / len(plan.costs)
         ahead = np.cumsum(costs[::-1], axis=0)[::-1].tolist()
-        start, counted, if_level = time.perf_counter(), 0.0, 0.0
+        start, if_level = time.perf_counter(), 0.0
         for b, block in enumerate(islice(matrices.blocks(self.forward), self.count)):
-            used = time.perf_counter() - start if self.course.timed else counted
+            used = time.perf_counter() - start if self.course.timed else self.work
             # Aim to end a little early, so that a slow stretch costs some rank and not the whole sweep.
             left = max(0.85 * self.allowance - used, (self.allowance - used) / 2)
-            left = left * (counted + 0.02) / (used + 0.02) + _GRACE
+            left = left * (self.work + 0.02) / (used + 0.02) + _GRACE
             if used > 1.1 * self.allowance + 2 * _GRACE or (b > 8 and ahead[b][0] > 3 * left + _GRACE):
                 raise OutOfWorkError
             # Prices assume that all bonds reach the cap. Few do on an irregular graph, and only in some blocks.
-            left *= (if_level + 0.02) / (counted + 0.02)
+            left *= (if_level + 0.02) / (self.work + 0.02)
             left *= 3 if used < 0.5 * self.allowance * b / self.count else 1
             self.cap = largest_rank(partial(price, ahead[b]), left, min(self.course.max_rank, plan.full_rank))
             self.cap = self.course.max_rank if self.cap == plan.full_rank else self.cap
@@ -131,8 +131,8 @@ class Sweep:
             cubes = [len(core) ** 3 for core in self.train.cores]
             work = self.guide.repeats * price(costs[b].tolist(), (sum(cubes) / max(len(cubes), 1)) ** (1 / 3))
             work *= _CAPPED_WORK if rank >= self.cap else 1.0
-            counted, if_level = counted + work, if_level + price(costs[b].tolist(), rank)
-            self.work = counted
+            self.work += work
+            if_level += price(costs[b].tolist(), rank)
             yield work
 
     def _advance(self, block: Block, eps: float) -> int:
