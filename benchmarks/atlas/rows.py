@@ -7,9 +7,13 @@ from pathlib import Path
 import numpy as np
 
 import ttz
+from benchmarks.atlas.beyond import BEYOND
 from benchmarks.atlas.families import ATLAS
 from ttz.core.result import plain
 from ttz.models.mrf import FactorGroup
+
+ROWS = ATLAS | BEYOND
+"""The builders of both atlases, by name."""
 
 
 def shuffled(model, seed=0):
@@ -27,13 +31,13 @@ def shuffled(model, seed=0):
 
 def build(name, shuffle=None):
     """The model of one row; shuffled if ``shuffle`` is a seed."""
-    model = ATLAS[name]()[0]
+    model = ROWS[name]()[0]
     return model if shuffle is None else shuffled(model, shuffle)
 
 
 def reference(name):
     """The row's ln Z and the accuracy of that value; NaN where it is unknown."""
-    with (Path(__file__).parent / "expected.csv").open(newline="") as file:
+    with (Path(__file__).parent / ("expected.csv" if name in ATLAS else "beyond.csv")).open(newline="") as file:
         line = next(line for line in csv.DictReader(file) if line["row"] == name)
     return float(line["ln_z"] or math.nan), float(line["good_to"] or math.nan)
 
