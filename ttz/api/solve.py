@@ -152,4 +152,7 @@ def make_result(estimate: Estimate, method: str, options: Options, start: float)
         converged = estimate.converged is None or estimate.converged
     log_z = min(max(float(estimate.log_z), lower), upper)
     seconds = time.perf_counter() - start
-    return Result(log_z, lower, upper, float(estimate.width), bool(converged), method, seconds, estimate.details)
+    details = estimate.details
+    if estimate.error_estimate is not None:
+        details = details | {"error_estimate": float(estimate.error_estimate)}
+    return Result(log_z, lower, upper, float(estimate.width), bool(converged), method, seconds, details)

@@ -10,13 +10,18 @@ from ttz.core.proof.interval import Interval
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value of ln Z with the bounds proved for it. ``converged`` says whether an iteration settled."""
+    """A value of ln Z with the bounds proved for it.
+
+    ``converged`` says whether an iteration settled. ``error_estimate`` is the likely error of the value, if there is
+    evidence of it; it is not proved.
+    """
 
     log_z: float
     lower: float = -math.inf
     upper: float = math.inf
     converged: bool | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    error_estimate: float | None = None
 
     @property
     def interval(self) -> Interval:
