@@ -21,7 +21,7 @@ from ttz.core.proof.estimate import Estimate
 from ttz.engines import auto
 from ttz.engines.auto.board import Board, Guess
 from ttz.engines.contraction.method import ExactOptions
-from ttz.engines.transfer.steering.search import Search
+from ttz.engines.transfer.search import Search
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import cube, grid, sherrington_kirkpatrick
 from ttz.testing import ising_grids, mrfs

@@ -127,7 +127,7 @@ def test_long_chain_and_star():
 @pytest.mark.parametrize("options", [{"certificate": "padded"}, {"certificate": "entrywise"}, {"certify": False}])
 @pytest.mark.parametrize("model", [models.grid(16, J="uniform", h="uniform"), triangulation(100)[0]])
 def test_same_answer_on_one_thread_and_two(monkeypatch, model, options):
-    monkeypatch.setattr("ttz.engines.transfer.steering.sweep._THREAD_WORK", 0.0)
+    monkeypatch.setattr("ttz.engines.transfer.sweep.sweep._THREAD_WORK", 0.0)
     one, two = tt(model, threads=1, **options), tt(model, threads=2, **options)
     assert (one.log_z, one.lower, one.upper, one.details) == (two.log_z, two.lower, two.upper, two.details)
 

@@ -10,11 +10,11 @@ from ttz.core.budget import Budget
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.auto.board import Board, Guess
 from ttz.engines.auto.shares import free_variables
+from ttz.engines.transfer.layout.cells import TooLargeError
+from ttz.engines.transfer.layout.plan import make_plan
 from ttz.engines.transfer.method import Forecast, open_search, plan_tt
-from ttz.engines.transfer.steering.layout import TooLargeError
-from ttz.engines.transfer.steering.options import TTOptions
-from ttz.engines.transfer.steering.plan import make_plan
-from ttz.engines.transfer.steering.search import Search
+from ttz.engines.transfer.options import TTOptions
+from ttz.engines.transfer.search import Search
 from ttz.graph.colouring import neighbours
 from ttz.graph.paths import dijkstra
 from ttz.graph.proof.factor_graph import FactorGraph

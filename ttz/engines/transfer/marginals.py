@@ -6,15 +6,15 @@ import numpy as np
 from scipy.linalg.blas import idamax
 
 from ttz.core.budget import Budget
+from ttz.engines.transfer.gauge.halves import EvenSplit
+from ttz.engines.transfer.layout.network import TableNetwork
+from ttz.engines.transfer.layout.plan import price
 from ttz.engines.transfer.proof.cell import AFTER, BEFORE, Wiring, contract
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.tables import LogTables
 from ttz.engines.transfer.proof.train import Train
-from ttz.engines.transfer.steering.halves import EvenSplit
-from ttz.engines.transfer.steering.network import TableNetwork
-from ttz.engines.transfer.steering.plan import price
-from ttz.engines.transfer.steering.sweep import Course, Sweep
-from ttz.engines.transfer.steering.trains import cores_over, rank_of
+from ttz.engines.transfer.sweep.sweep import Course, Sweep
+from ttz.engines.transfer.sweep.trains import cores_over, rank_of
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import state_offsets, state_rows
 

@@ -10,17 +10,17 @@ import numpy as np
 from ttz.core.budget import Budget, BudgetError, blas_threads
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.method import Method
+from ttz.engines.transfer.certificates.certify import FINEST
+from ttz.engines.transfer.certificates.guides import ResidualGuide
+from ttz.engines.transfer.layout.cells import TooLargeError
+from ttz.engines.transfer.layout.plan import make_plan
+from ttz.engines.transfer.layout.states import trimmed
 from ttz.engines.transfer.marginals import sweep_marginals
+from ttz.engines.transfer.options import TTOptions
 from ttz.engines.transfer.sampler import sweep_samples
-from ttz.engines.transfer.steering.certify import FINEST
-from ttz.engines.transfer.steering.guides import ResidualGuide
-from ttz.engines.transfer.steering.layout import TooLargeError
-from ttz.engines.transfer.steering.options import TTOptions
-from ttz.engines.transfer.steering.plan import make_plan
-from ttz.engines.transfer.steering.record import simple_estimate
-from ttz.engines.transfer.steering.search import Search
-from ttz.engines.transfer.steering.states import trimmed
-from ttz.engines.transfer.steering.sweep import Course, OutOfWorkError
+from ttz.engines.transfer.search import Search
+from ttz.engines.transfer.sweep.record import simple_estimate
+from ttz.engines.transfer.sweep.sweep import Course, OutOfWorkError
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.reduce import Pruned, prune
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from ttz.core.budget import Budget, BudgetError, blas_threads
 from ttz.core.options import check_number
-from ttz.engines.transfer.steering.blocks import BlockStore
-from ttz.engines.transfer.steering.fill import make_matrices, split_tables
-from ttz.engines.transfer.steering.layout import TooLargeError, afford
-from ttz.engines.transfer.steering.plan import make_plan
-from ttz.engines.transfer.steering.record import simple_estimate
-from ttz.engines.transfer.steering.search import Search, TTOptions
+from ttz.engines.transfer.gauge.fill import make_matrices, split_tables
+from ttz.engines.transfer.layout.cells import TooLargeError, afford
+from ttz.engines.transfer.layout.plan import make_plan
+from ttz.engines.transfer.search import Search, TTOptions
+from ttz.engines.transfer.sweep.blocks import BlockStore
+from ttz.engines.transfer.sweep.record import simple_estimate
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel

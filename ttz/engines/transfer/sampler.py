@@ -7,14 +7,14 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
+from ttz.engines.transfer.layout.plan import largest_rank
 from ttz.engines.transfer.proof.cell import Wiring
 from ttz.engines.transfer.proof.layout import CellKind, CellLayout
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.train import Train
-from ttz.engines.transfer.steering.blocks import BlockStore
-from ttz.engines.transfer.steering.plan import largest_rank
-from ttz.engines.transfer.steering.sweep import Course, Sweep
-from ttz.engines.transfer.steering.trains import cores_over
+from ttz.engines.transfer.sweep.blocks import BlockStore
+from ttz.engines.transfer.sweep.sweep import Course, Sweep
+from ttz.engines.transfer.sweep.trains import cores_over
 
 _BATCH_BYTES = 1e8
 

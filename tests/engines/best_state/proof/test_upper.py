@@ -19,7 +19,7 @@ from ttz.engines.best_state.proof.dual import _remaining_peaks, dual_bound, peak
 from ttz.engines.best_state.proof.max_product import Maximisation
 from ttz.engines.contraction.proof.steps import Contraction, TensorNetwork
 from ttz.engines.transfer.method import solve as sweep
-from ttz.engines.transfer.steering.options import TTOptions
+from ttz.engines.transfer.options import TTOptions
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid
 

@@ -9,9 +9,9 @@ from tests.random_models import random_grid, random_model
 from tests.tt.test_rounding import dense
 from ttz.core.budget import Budget
 from ttz.core.proof.checks import NoProofError
-from ttz.engines.transfer.steering.guides import EntrywiseGuide, PaddedGuide, ResidualGuide
-from ttz.engines.transfer.steering.search import Search, TTOptions
-from ttz.engines.transfer.steering.sweep import Sweep
+from ttz.engines.transfer.certificates.guides import EntrywiseGuide, PaddedGuide, ResidualGuide
+from ttz.engines.transfer.search import Search, TTOptions
+from ttz.engines.transfer.sweep.sweep import Sweep
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import prune
 

@@ -5,8 +5,8 @@ import pytest
 
 from tests import rationals as q
 from ttz.core.proof.checks import NoProofError
+from ttz.engines.transfer.certificates.joins import propose_join
 from ttz.engines.transfer.proof.envelope import START, Enclosure, Envelope, Join, enclose, local_bound
-from ttz.engines.transfer.steering.joins import propose_join
 from ttz.tt.proof.product import Site
 
 

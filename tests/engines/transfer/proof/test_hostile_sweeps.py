@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from tests import rationals as q
 from tests.engines.transfer.proof.test_block_norms import ring_of
 from ttz.core.proof.checks import NoProofError
+from ttz.engines.transfer.certificates.joins import propose_join
 from ttz.engines.transfer.proof.block_norms import BlockNorms
 from ttz.engines.transfer.proof.entrywise import Entrywise
 from ttz.engines.transfer.proof.envelope import Envelope
 from ttz.engines.transfer.proof.padded import Padded, Residuals
-from ttz.engines.transfer.steering.joins import propose_join
 
 
 def envelope(matrices, rng):

@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 from ttz.core.budget import Budget
 from ttz.core.proof.checks import NoProofError
 from ttz.core.proof.floats import UNIT
+from ttz.engines.transfer.gauge.halves import EvenSplit
+from ttz.engines.transfer.layout.cells import build_layout
+from ttz.engines.transfer.layout.network import build_network
+from ttz.engines.transfer.layout.placement import Placement, Spots, distinct_scopes
 from ttz.engines.transfer.proof.cell import Wiring, contract
 from ttz.engines.transfer.proof.layout import CellKind, CellLayout
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS, Matrices
 from ttz.engines.transfer.proof.tables import LogTables, Recipe, WeightTables
-from ttz.engines.transfer.steering.halves import EvenSplit
-from ttz.engines.transfer.steering.layout import build_layout
-from ttz.engines.transfer.steering.network import build_network
-from ttz.engines.transfer.steering.placement import Placement, Spots, distinct_scopes
 from ttz.graph.proof.factor_graph import FactorGraph
 
 SEEDS = st.integers(0, 2**32)

@@ -10,10 +10,10 @@ from tests.lattices import triangulation
 from tests.oracles import log_joint, true_log_z
 from ttz.core.budget import Budget
 from ttz.core.options import Options
-from ttz.engines.transfer.steering.fill import make_matrices, mode_messages, split_tables
-from ttz.engines.transfer.steering.layout import TooLargeError
-from ttz.engines.transfer.steering.plan import make_plan
-from ttz.engines.transfer.steering.states import trimmed
+from ttz.engines.transfer.gauge.fill import make_matrices, mode_messages, split_tables
+from ttz.engines.transfer.layout.cells import TooLargeError
+from ttz.engines.transfer.layout.plan import make_plan
+from ttz.engines.transfer.layout.states import trimmed
 from ttz.graph.local.messages import belief_propagation
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import prune
@@ -180,7 +180,7 @@ def log_mismatch(model):
 def test_strong_bonds_within_a_cut_are_shared_between_its_sides(monkeypatch):
     model = families.planar(families.triangular(12), -2.0)[0]
     shared = log_mismatch(model)
-    monkeypatch.setattr("ttz.engines.transfer.steering.plan._MOST_MISMATCH", np.inf)
+    monkeypatch.setattr("ttz.engines.transfer.layout.plan._MOST_MISMATCH", np.inf)
     assert shared < log_mismatch(model) / 2  # the rest comes from the boundary
 
 

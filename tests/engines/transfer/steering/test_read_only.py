@@ -5,12 +5,12 @@ import pytest
 
 import ttz
 from ttz.core.budget import Budget
+from ttz.engines.transfer.gauge.fill import make_matrices, split_tables
+from ttz.engines.transfer.layout.plan import make_plan
 from ttz.engines.transfer.proof import certificate
 from ttz.engines.transfer.proof.matrices import Matrices
 from ttz.engines.transfer.proof.tables import LogTables
-from ttz.engines.transfer.steering.blocks import BlockStore
-from ttz.engines.transfer.steering.fill import make_matrices, split_tables
-from ttz.engines.transfer.steering.plan import make_plan
+from ttz.engines.transfer.sweep.blocks import BlockStore
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.tt.proof.residual import NormBound
 

@@ -14,10 +14,10 @@ from tests.lattices import relabelled
 from tests.oracles import eliminate, true_log_z, true_marginal
 from ttz import models
 from ttz.core.budget import Budget
+from ttz.engines.transfer.gauge.temper import temper_of
 from ttz.engines.transfer.method import TTOptions, open_search, search_marginals, search_samples
-from ttz.engines.transfer.steering.crossing import cross
-from ttz.engines.transfer.steering.passes import estimate_pass
-from ttz.engines.transfer.steering.temper import temper_of
+from ttz.engines.transfer.sweep.crossing import cross
+from ttz.engines.transfer.sweep.passes import estimate_pass
 from ttz.graph.proof.factor_graph import FactorGraph
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tests.oracles import eliminate, true_log_z
 from ttz import MRF, models
 from ttz.core.budget import Budget
-from ttz.engines.transfer.steering.walls import find_walls
+from ttz.engines.transfer.layout.walls import find_walls
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce.proof.walls import differences, on_walls
 

@@ -11,7 +11,7 @@ from ttz.engines.best_state.proof.cooling import Cooling
 from ttz.engines.best_state.steering.incumbent import Incumbent
 from ttz.engines.best_state.steering.local import Neighbourhoods, typical_span
 from ttz.engines.transfer.method import open_search, plan_tt, search_samples
-from ttz.engines.transfer.steering.options import TTOptions
+from ttz.engines.transfer.options import TTOptions
 
 _WARMEST_SPAN = 6.0
 """The nats that a typical table spans at the highest temperature."""

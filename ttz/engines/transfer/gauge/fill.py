@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ttz.engines.transfer.gauge.halves import MAX_STATES, EvenSplit
+from ttz.engines.transfer.layout.network import Legs
+from ttz.engines.transfer.layout.plan import SweepPlan
 from ttz.engines.transfer.proof.tables import LogTables
-from ttz.engines.transfer.steering.blocks import BlockStore
-from ttz.engines.transfer.steering.halves import MAX_STATES, EvenSplit
-from ttz.engines.transfer.steering.network import Legs
-from ttz.engines.transfer.steering.plan import SweepPlan
+from ttz.engines.transfer.sweep.blocks import BlockStore
 from ttz.graph.local.messages import Messages
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import finite_peak

@@ -8,8 +8,8 @@ import numpy as np
 from ttz.engines.transfer.proof.layout import CellLayout
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.tables import WeightTables
-from ttz.engines.transfer.steering.norms import block_log_norms
-from ttz.engines.transfer.steering.symmetry import are_mirror_images
+from ttz.engines.transfer.sweep.norms import block_log_norms
+from ttz.engines.transfer.sweep.symmetry import are_mirror_images
 
 
 class BlockStore(Matrices):

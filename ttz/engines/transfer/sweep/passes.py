@@ -11,8 +11,8 @@ from ttz.core.proof.floats import FUNCTION_ERROR, SLACK
 from ttz.engines.transfer.proof.entrywise import Entrywise
 from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.proof.train import Train
-from ttz.engines.transfer.steering.sweep import Course, Sweep, run_together, shared_allowance
-from ttz.engines.transfer.steering.trains import log_ratio, norms, overlap
+from ttz.engines.transfer.sweep.sweep import Course, Sweep, run_together, shared_allowance
+from ttz.engines.transfer.sweep.trains import log_ratio, norms, overlap
 
 _LN2 = math.log(2)
 

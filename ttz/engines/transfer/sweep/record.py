@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.floats import UNIT
 from ttz.core.proof.interval import Interval
-from ttz.engines.transfer.steering.crossing import moved_bound
-from ttz.engines.transfer.steering.passes import Pass
-from ttz.engines.transfer.steering.plan import SweepPlan
+from ttz.engines.transfer.layout.plan import SweepPlan
+from ttz.engines.transfer.sweep.crossing import moved_bound
+from ttz.engines.transfer.sweep.passes import Pass
 from ttz.graph.proof.bounds import simple_bounds, total_magnitude
 from ttz.graph.proof.factor_graph import FactorGraph
 

@@ -12,12 +12,12 @@ from typing import Self
 import numpy as np
 
 from ttz.core.budget import Budget
+from ttz.engines.transfer.certificates.guides import Guide
+from ttz.engines.transfer.layout.plan import MAX_RANK, SweepPlan, largest_rank, price
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.train import Train
-from ttz.engines.transfer.steering.blocks import BlockStore
-from ttz.engines.transfer.steering.guides import Guide
-from ttz.engines.transfer.steering.plan import MAX_RANK, SweepPlan, largest_rank, price
-from ttz.engines.transfer.steering.trains import rank_of
+from ttz.engines.transfer.sweep.blocks import BlockStore
+from ttz.engines.transfer.sweep.trains import rank_of
 
 _GRACE = 0.05
 """Seconds by which any sweep may run over, so that a small model always gets its answer."""

@@ -9,11 +9,9 @@ import numpy as np
 
 from ttz.core.budget import Budget
 from ttz.core.proof.interval import Interval
-from ttz.engines.transfer.proof.matrices import GAUGE_BITS
-from ttz.engines.transfer.steering.blocks import BlockStore
-from ttz.engines.transfer.steering.crossing import CROSSING_WEIGHT, KEPT_RANK, Crossing, cross
-from ttz.engines.transfer.steering.fill import split_tables
-from ttz.engines.transfer.steering.gauge import (
+from ttz.engines.transfer.gauge.fill import split_tables
+from ttz.engines.transfer.gauge.temper import Temper
+from ttz.engines.transfer.gauge.weights import (
     balance_work,
     balanced,
     bp_matrices,
@@ -22,12 +20,14 @@ from ttz.engines.transfer.steering.gauge import (
     levelled,
     plain_matrices,
 )
-from ttz.engines.transfer.steering.layout import TooLargeError
-from ttz.engines.transfer.steering.options import TTOptions
-from ttz.engines.transfer.steering.plan import COLUMN_STATES, MAX_RANK, SweepPlan, largest_rank, make_plan
-from ttz.engines.transfer.steering.record import Reading, Record
-from ttz.engines.transfer.steering.sweep import Course, OutOfWorkError
-from ttz.engines.transfer.steering.temper import Temper
+from ttz.engines.transfer.layout.cells import TooLargeError
+from ttz.engines.transfer.layout.plan import COLUMN_STATES, MAX_RANK, SweepPlan, largest_rank, make_plan
+from ttz.engines.transfer.options import TTOptions
+from ttz.engines.transfer.proof.matrices import GAUGE_BITS
+from ttz.engines.transfer.sweep.blocks import BlockStore
+from ttz.engines.transfer.sweep.crossing import CROSSING_WEIGHT, KEPT_RANK, Crossing, cross
+from ttz.engines.transfer.sweep.record import Reading, Record
+from ttz.engines.transfer.sweep.sweep import Course, OutOfWorkError
 from ttz.graph.local.convex import ConvexMessages, convex_setup
 from ttz.graph.proof.bounds import state_lower
 from ttz.graph.proof.factor_graph import FactorGraph

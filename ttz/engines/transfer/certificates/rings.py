@@ -9,7 +9,7 @@ from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.engines.transfer.proof.block_norms import MAX_TERM_BITS, Places, Ring
 from ttz.engines.transfer.proof.matrices import Block
-from ttz.engines.transfer.steering.blocks import BlockStore
+from ttz.engines.transfer.sweep.blocks import BlockStore
 
 _MOST_KINDS = 10
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.proof.checks import NoProofError, check
+from ttz.engines.transfer.certificates.joins import propose_join
+from ttz.engines.transfer.layout.plan import SweepPlan
 from ttz.engines.transfer.proof.block_norms import BlockNorms, Ring
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.entrywise import Entrywise
 from ttz.engines.transfer.proof.envelope import Envelope, Join
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.padded import Padded, Residuals
-from ttz.engines.transfer.steering.joins import propose_join
-from ttz.engines.transfer.steering.plan import SweepPlan
-from ttz.engines.transfer.steering.trains import log_ratio, overlap
+from ttz.engines.transfer.sweep.trains import log_ratio, overlap
 from ttz.tt.factorise import gram_root, pivoted_basis, singular_basis
 from ttz.tt.proof.product import Site, Step
 from ttz.tt.proof.residual import row_norms

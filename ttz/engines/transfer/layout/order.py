@@ -8,8 +8,8 @@ from scipy.sparse import csgraph
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.engines.transfer.steering.drawing import edge_ends, genus, spectral, transverse, tutte
-from ttz.engines.transfer.steering.lattice import product_charts
+from ttz.engines.transfer.layout.drawing import edge_ends, genus, spectral, transverse, tutte
+from ttz.engines.transfer.layout.lattice import product_charts
 
 _SPARSE_DEGREE = 4.6
 _DRAWN_DEGREE = 60

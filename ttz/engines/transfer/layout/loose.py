@@ -8,9 +8,9 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.engines.transfer.steering.layout import TooLargeError, afford, require_sweep
-from ttz.engines.transfer.steering.order import Arrangement, arrange
-from ttz.engines.transfer.steering.placement import (
+from ttz.engines.transfer.layout.cells import TooLargeError, afford, require_sweep
+from ttz.engines.transfer.layout.order import Arrangement, arrange
+from ttz.engines.transfer.layout.placement import (
     Placement,
     Spots,
     Strands,

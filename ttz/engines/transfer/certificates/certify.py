@@ -10,11 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ttz.core.proof.checks import NoProofError
-from ttz.engines.transfer.proof.padded import Residuals
-from ttz.engines.transfer.steering.blocks import BlockStore
-from ttz.engines.transfer.steering.fill import split_tables
-from ttz.engines.transfer.steering.gauge import fill_work, filled, levelled, plain_matrices
-from ttz.engines.transfer.steering.guides import (
+from ttz.engines.transfer.certificates.guides import (
     FINEST,
     BlockNormGuide,
     EntrywiseGuide,
@@ -25,11 +21,15 @@ from ttz.engines.transfer.steering.guides import (
     envelope_costs,
     residual_costs,
 )
-from ttz.engines.transfer.steering.layout import TooLargeError
-from ttz.engines.transfer.steering.passes import Pass, entrywise_pass, residual_pass
-from ttz.engines.transfer.steering.plan import make_plan, price
-from ttz.engines.transfer.steering.rings import Rings, find_rings
-from ttz.engines.transfer.steering.sweep import (
+from ttz.engines.transfer.certificates.rings import Rings, find_rings
+from ttz.engines.transfer.gauge.fill import split_tables
+from ttz.engines.transfer.gauge.weights import fill_work, filled, levelled, plain_matrices
+from ttz.engines.transfer.layout.cells import TooLargeError
+from ttz.engines.transfer.layout.plan import make_plan, price
+from ttz.engines.transfer.proof.padded import Residuals
+from ttz.engines.transfer.sweep.blocks import BlockStore
+from ttz.engines.transfer.sweep.passes import Pass, entrywise_pass, residual_pass
+from ttz.engines.transfer.sweep.sweep import (
     Course,
     OutOfWorkError,
     Sweep,
@@ -37,12 +37,12 @@ from ttz.engines.transfer.steering.sweep import (
     run_together,
     shared_allowance,
 )
-from ttz.engines.transfer.steering.trains import log_ratio, norms
+from ttz.engines.transfer.sweep.trains import log_ratio, norms
 from ttz.graph.local.messages import belief_propagation
 from ttz.graph.proof.factor_graph import FactorGraph
 
 if TYPE_CHECKING:
-    from ttz.engines.transfer.steering.search import Search
+    from ttz.engines.transfer.search import Search
 
 _SHARE = 0.7
 """A certified sweep may use this much of what is left."""

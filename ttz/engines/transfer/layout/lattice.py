@@ -13,8 +13,8 @@ import scipy.sparse as sparse
 from scipy.sparse import csgraph
 
 from ttz.core.budget import Budget
-from ttz.engines.transfer.steering.drawing import edge_ends
-from ttz.engines.transfer.steering.torus import folded, torus_coordinates
+from ttz.engines.transfer.layout.drawing import edge_ends
+from ttz.engines.transfer.layout.torus import folded, torus_coordinates
 from ttz.graph.paths import dijkstra
 
 _REACH = 6

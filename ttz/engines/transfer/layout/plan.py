@@ -8,11 +8,11 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
+from ttz.engines.transfer.layout.cells import afford, build_layout, entries_of
+from ttz.engines.transfer.layout.loose import Manner
+from ttz.engines.transfer.layout.network import TableNetwork
+from ttz.engines.transfer.layout.survey import Survey
 from ttz.engines.transfer.proof.layout import CellLayout
-from ttz.engines.transfer.steering.layout import afford, build_layout, entries_of
-from ttz.engines.transfer.steering.loose import Manner
-from ttz.engines.transfer.steering.network import TableNetwork
-from ttz.engines.transfer.steering.survey import Survey
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import finite_peak
 

@@ -10,9 +10,9 @@ import scipy.sparse as sparse
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.engines.transfer.steering.lattice import Chart, boundary_charts, numbered_charts, product_charts
-from ttz.engines.transfer.steering.layout import afford
-from ttz.engines.transfer.steering.placement import Placement, Spots, Strands, burden, components, extremes, legs
+from ttz.engines.transfer.layout.cells import afford
+from ttz.engines.transfer.layout.lattice import Chart, boundary_charts, numbered_charts, product_charts
+from ttz.engines.transfer.layout.placement import Placement, Spots, Strands, burden, components, extremes, legs
 from ttz.graph.colouring import neighbours
 
 THIN_STATES = 16

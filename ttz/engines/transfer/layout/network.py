@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ttz.engines.transfer.proof.tables import Recipe
-from ttz.engines.transfer.steering.placement import (
+from ttz.engines.transfer.layout.placement import (
     Placement,
     Spots,
     Strands,
@@ -16,6 +15,7 @@ from ttz.engines.transfer.steering.placement import (
     legs,
     number_rows,
 )
+from ttz.engines.transfer.proof.tables import Recipe
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import split_by, state_offsets
 from ttz.graph.reduce.proof.pruning import equal_rows

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 
 from ttz.core.proof.floats import UNIT
-from ttz.engines.transfer.steering.certify import FINEST, clip_eps
-from ttz.engines.transfer.steering.crossing import CROSSING_WEIGHT, crossing_weight
-from ttz.engines.transfer.steering.passes import GRADING, Pass, estimate_pass
-from ttz.engines.transfer.steering.plan import largest_rank
-from ttz.engines.transfer.steering.record import Reading
-from ttz.engines.transfer.steering.scout import Scout
+from ttz.engines.transfer.certificates.certify import FINEST, clip_eps
+from ttz.engines.transfer.gauge.scout import Scout
+from ttz.engines.transfer.layout.plan import largest_rank
+from ttz.engines.transfer.sweep.crossing import CROSSING_WEIGHT, crossing_weight
+from ttz.engines.transfer.sweep.passes import GRADING, Pass, estimate_pass
+from ttz.engines.transfer.sweep.record import Reading
 
 _GROWTH = 6.0
 """Each pass may cost this many times the one before."""

@@ -9,17 +9,17 @@ import numpy as np
 
 from ttz.core.budget import WORK_PER_EFFORT, WORK_PER_VARIABLE, Budget, blas_threads
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.transfer.steering.certify import FINEST, certify
-from ttz.engines.transfer.steering.layout import TooLargeError
-from ttz.engines.transfer.steering.options import TTOptions
-from ttz.engines.transfer.steering.passes import Pass
-from ttz.engines.transfer.steering.plan import SweepPlan
-from ttz.engines.transfer.steering.record import Record
-from ttz.engines.transfer.steering.refine import RankLadder
-from ttz.engines.transfer.steering.scout import Scout, plan_for
-from ttz.engines.transfer.steering.sweep import Course, OutOfWorkError
-from ttz.engines.transfer.steering.temper import temper_of
-from ttz.engines.transfer.steering.walls import Walls, find_walls
+from ttz.engines.transfer.certificates.certify import FINEST, certify
+from ttz.engines.transfer.gauge.scout import Scout, plan_for
+from ttz.engines.transfer.gauge.temper import temper_of
+from ttz.engines.transfer.layout.cells import TooLargeError
+from ttz.engines.transfer.layout.plan import SweepPlan
+from ttz.engines.transfer.layout.walls import Walls, find_walls
+from ttz.engines.transfer.options import TTOptions
+from ttz.engines.transfer.sweep.passes import Pass
+from ttz.engines.transfer.sweep.record import Record
+from ttz.engines.transfer.sweep.refine import RankLadder
+from ttz.engines.transfer.sweep.sweep import Course, OutOfWorkError
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import Pruned
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.engines.transfer.steering.layout import TooLargeError, afford
-from ttz.engines.transfer.steering.loose import Manner, place_loosely
-from ttz.engines.transfer.steering.network import TableNetwork, build_network
-from ttz.engines.transfer.steering.placement import Placement, Spots, burden, components, distinct_scopes, mirrored
-from ttz.engines.transfer.steering.rows import RatedRows, find_rows, place_rows
+from ttz.engines.transfer.layout.cells import TooLargeError, afford
+from ttz.engines.transfer.layout.loose import Manner, place_loosely
+from ttz.engines.transfer.layout.network import TableNetwork, build_network
+from ttz.engines.transfer.layout.placement import Placement, Spots, burden, components, distinct_scopes, mirrored
+from ttz.engines.transfer.layout.rows import RatedRows, find_rows, place_rows
 from ttz.graph.proof.factor_graph import FactorGraph
 
 _WORK_PER_LEG = 6 * prices.SORT

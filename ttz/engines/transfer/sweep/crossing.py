@@ -15,10 +15,10 @@ import numpy as np
 from ttz.core.budget import Budget
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.transfer.proof.train import Train
-from ttz.engines.transfer.steering.blocks import BlockStore
-from ttz.engines.transfer.steering.passes import Pass, met_pass
-from ttz.engines.transfer.steering.sweep import Course, Sweep
-from ttz.engines.transfer.steering.trains import ONE, log_ratio, norms, overlap
+from ttz.engines.transfer.sweep.blocks import BlockStore
+from ttz.engines.transfer.sweep.passes import Pass, met_pass
+from ttz.engines.transfer.sweep.sweep import Course, Sweep
+from ttz.engines.transfer.sweep.trains import ONE, log_ratio, norms, overlap
 
 _OVERLAPS = 0.5
 CROSSING_WEIGHT = 2 + _OVERLAPS

@@ -13,7 +13,7 @@ from scipy.sparse import csgraph
 
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
-from ttz.engines.transfer.steering.drawing import edge_ends, trace_faces
+from ttz.engines.transfer.layout.drawing import edge_ends, trace_faces
 from ttz.graph.colouring import neighbours
 from ttz.graph.paths import dijkstra
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph

@@ -5,7 +5,7 @@ import scipy.sparse as sparse
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.engines.transfer.steering.drawing import Solver, factorised_laplacian
+from ttz.engines.transfer.layout.drawing import Solver, factorised_laplacian
 
 _BASIS = 8
 """A torus has at most six smoothest waves."""

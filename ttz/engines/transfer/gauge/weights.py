@@ -10,13 +10,13 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
+from ttz.engines.transfer.gauge.fill import SplitTables, make_matrices, mode_messages, split_tables
+from ttz.engines.transfer.layout.plan import SweepPlan
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS
 from ttz.engines.transfer.proof.train import Train
-from ttz.engines.transfer.steering.blocks import BlockStore
-from ttz.engines.transfer.steering.crossing import Crossing
-from ttz.engines.transfer.steering.fill import SplitTables, make_matrices, mode_messages, split_tables
-from ttz.engines.transfer.steering.plan import SweepPlan
-from ttz.engines.transfer.steering.trains import closed, rank_of
+from ttz.engines.transfer.sweep.blocks import BlockStore
+from ttz.engines.transfer.sweep.crossing import Crossing
+from ttz.engines.transfer.sweep.trains import closed, rank_of
 from ttz.graph.local.messages import Messages, belief_propagation
 from ttz.graph.proof.factor_graph import FactorGraph
 

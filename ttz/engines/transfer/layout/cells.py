@@ -8,10 +8,10 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import GRACE_BYTES, GRACE_WORK, Budget
+from ttz.engines.transfer.layout.network import TableNetwork
+from ttz.engines.transfer.layout.placement import expand, inverse
 from ttz.engines.transfer.proof.cell import Wiring
 from ttz.engines.transfer.proof.layout import MAX_TERM_BITS, CellKind, CellLayout
-from ttz.engines.transfer.steering.network import TableNetwork
-from ttz.engines.transfer.steering.placement import expand, inverse
 
 _SIDES = 4
 _INNER_BITS = 64

@@ -1,1 +1,0 @@
-"""What makes the sweep tight and fast. No bound rests on it."""
