@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ttz.api.methods import get_method
-from ttz.api.reading import read_within
+from ttz.api.reading import applies_evidence, check_evidence, read_within
 from ttz.api.solve import solve_model
 from ttz.core.budget import Budget
 from ttz.core.options import Options, check_count, check_flag
@@ -56,12 +56,14 @@ class Job:
     source: Source
     method: str
     options: dict[str, Any]
+    evidence: bool = False
+    """Whether a file is read with the evidence beside it."""
 
     def __call__(self) -> Result:
         """Uses the plans of this thread's earlier jobs wherever that changes no digit."""
         model: Model
         if isinstance(self.source, str | os.PathLike):
-            model, settings = read_within(self.options, self.source)
+            model, settings = read_within(self.options, self.source, evidence=self.evidence)
         else:
             model, settings = load(self.source), self.options
         method = get_method(self.method)
@@ -94,6 +96,7 @@ def batch(
     models: Iterable[Source] | Mapping[Any, Source],
     method: str = "auto",
     *,
+    evidence: bool | None = None,
     executor: Executor | None = None,
     progress: bool = False,
     in_flight: int = IN_FLIGHT,
@@ -109,6 +112,9 @@ def batch(
     method, **options
         As for :func:`ttz.partition_function`, except that ``threads`` is 1 by default. Every model gets the same
         seed, so the numbers do not depend on the executor or on the order of completion.
+    evidence : bool, optional
+        True applies to each file the evidence file beside it, where it has one. False applies none. The default
+        applies none, and warns of each such file.
     executor : concurrent.futures.Executor, optional
         Where the work runs; here, one model after another, by default. It is left open.
     progress : bool
@@ -130,12 +136,14 @@ def batch(
     """
     if isinstance(models, str | bytes) or not isinstance(models, Iterable):
         raise TypeError(f"models must be a list, another iterable or a dict, not {type(models).__name__}")
+    check_evidence(evidence)
     check_executor(executor)
     check_flag("progress", progress)
     check_count("in_flight", in_flight)
     settings = job_options(method, options)
     keyed = models.items() if isinstance(models, Mapping) else enumerate(models)
-    outcomes = run_jobs(((key, Job(source, method, settings)) for key, source in keyed), executor, in_flight)
+    jobs = ((key, Job(source, method, settings, applies_evidence(source, evidence))) for key, source in keyed)
+    outcomes = run_jobs(jobs, executor, in_flight)
     if not progress:
         return outcomes
     from tqdm import tqdm

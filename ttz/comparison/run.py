@@ -5,12 +5,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import closing, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ttz.api.batches import IN_FLIGHT, Model, Source, failure_text, load, run_jobs
-from ttz.api.reading import reading_limits
+from ttz.api.reading import applies_evidence, check_evidence, reading_limits
 from ttz.comparison.arguments import Spec, named_models, read_entrants, read_seeds
 from ttz.comparison.cells import Cell
 from ttz.comparison.entrants import Entrant
@@ -42,6 +43,7 @@ def compare(
     models: Source | Iterable[Source] | Mapping[Any, Source],
     methods: Spec | Iterable[Spec] | Mapping[str, Any] = DEFAULT_METHODS,
     *,
+    evidence: bool | None = None,
     certifier: Spec | None = "auto",
     seeds: int | Iterable[int] | None = None,
     output: str | os.PathLike | None = None,
@@ -63,6 +65,9 @@ def compare(
         Names, functions, or pairs such as ``("tt", {"max_rank": 8})``. A function takes a model, and gives a number or
         an object with some of ``log_z``, ``lower`` and ``upper``. A mapping gives the methods labels, and may also
         hold results computed elsewhere: ``{"paper": {model's name: answer}}``.
+    evidence : bool, optional
+        True applies to each file the evidence file beside it, where it has one. False applies none. The default
+        applies none, and warns of each such file.
     certifier : str or pair, optional
         One more method, run for its bounds. None leaves it out.
     seeds : int or list of int, optional
@@ -90,10 +95,11 @@ def compare(
     """
     from tqdm import tqdm
 
+    check_evidence(evidence)
     check_executor(executor)
     if progress is not None:
         check_flag("progress", progress)
-    sources = named_models(models)
+    sources = {name: _readable(source, evidence, options) for name, source in named_models(models).items()}
     entrants = read_entrants(methods, certifier, options, read_seeds(seeds), list(sources), stored=output is not None)
     total = sum(len(entrant.trials(name, None)) for name in sources for entrant in entrants.values())
     shown, delay = (watched(), DELAY) if progress is None else (progress, 0.0)
@@ -103,9 +109,7 @@ def compare(
     ):
         tally = _Tally(store, bar.update)
         try:
-            with closing(
-                run_jobs(tally.jobs(sources, entrants, reading_limits(options)), executor, IN_FLIGHT)
-            ) as outcomes:
+            with closing(run_jobs(tally.jobs(sources, entrants), executor, IN_FLIGHT)) as outcomes:
                 for outcome in outcomes:
                     tally.finish(outcome.key, outcome.result or outcome.error or "")
         except KeyboardInterrupt:
@@ -128,13 +132,11 @@ class _Tally:
         self._store, self._on_finish = store, on_finish
         self._done: dict[int, tuple[Run, Cell]] = {}
 
-    def jobs(
-        self, sources: dict[str, Source], entrants: dict[str, Entrant], limits: dict[str, Any]
-    ) -> Iterator[tuple[_Ticket, Any]]:
+    def jobs(self, sources: dict[str, Source], entrants: dict[str, Entrant]) -> Iterator[tuple[_Ticket, Any]]:
         """The runs that need computing. The others are finished on the way."""
         place = 0
         for name, source in sources.items():
-            model, failure = _try_load(source, limits)
+            model, failure = _try_load(source)
             digest = "" if model is None or self._store is None else _digest(model)
             for label, entrant in entrants.items():
                 for options, work, seed in entrant.trials(name, model):
@@ -166,9 +168,16 @@ class _Tally:
         return comparison
 
 
-def _try_load(source: Source, limits: dict[str, Any]) -> tuple[Model | None, str | None]:
+def _readable(source: Source, evidence: bool | None, options: Mapping[str, Any]) -> Source:
+    """A path as the function that reads it, with its evidence and within the limits. Other sources as they are."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    return partial(read_model, source, applies_evidence(source, evidence), **reading_limits(options))
+
+
+def _try_load(source: Source) -> tuple[Model | None, str | None]:
     try:
-        return read_model(source, **limits) if isinstance(source, str | os.PathLike) else load(source), None
+        return load(source), None
     except Exception as error:
         return None, failure_text(error)
 

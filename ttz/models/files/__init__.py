@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from ttz.core.errstate import default_errstate
+from ttz.models.arguments import is_truth_value
+from ttz.models.files.beside import UnusedEvidenceWarning, evidence_beside, evidence_files, warn_of_unused_evidence
 from ttz.models.files.cnf import read_cnf
 from ttz.models.files.ergo import read_ergo
 from ttz.models.files.evidence import evidence_text, read_evidence
@@ -21,7 +23,7 @@ from ttz.models.files.storage import uncompressed_name, write_texts
 from ttz.models.files.uai import read_uai, uai_text
 from ttz.models.mrf import MRF, FactorGroup
 
-__all__ = ["evidence_beside", "read_model", "write_model"]
+__all__ = ["UnusedEvidenceWarning", "evidence_beside", "read_model", "write_model"]
 
 FileName = str | os.PathLike[str]
 
@@ -32,6 +34,8 @@ _READERS: dict[str, Callable[[Path, ReadingLimits], MRF]] = {
     ".fg": read_fg,
     ".erg": read_ergo,
     ".cnf": read_cnf,
+    ".wcnf": read_cnf,
+    ".dimacs": read_cnf,
 }
 _WRITTEN = (".uai", ".lg", ".fg")
 
@@ -39,7 +43,7 @@ _WRITTEN = (".uai", ".lg", ".fg")
 @default_errstate()
 def read_model(
     path: FileName,
-    evidence: FileName | Mapping[Any, Any] | None = None,
+    evidence: FileName | Mapping[Any, Any] | bool | None = None,
     *,
     sample: int | None = None,
     time_limit: float | None = None,
@@ -50,11 +54,13 @@ def read_model(
     Parameters
     ----------
     path
-        A name ending in ``.uai``, ``.suai``, ``.LG``, ``.fg``, ``.erg`` or ``.cnf``, in any case, and then perhaps in
-        ``.gz``, ``.bz2`` or ``.xz``.
+        A name ending in ``.uai``, ``.suai``, ``.LG``, ``.fg``, ``.erg``, ``.cnf``, ``.wcnf`` or ``.dimacs``, in any
+        case, and then perhaps in ``.gz``, ``.bz2`` or ``.xz``.
     evidence
-        A UAI evidence file in any layout, or ``{variable: state}``. A ``.fg`` file's variables go by their labels.
-        A ``.cnf`` file's variable k is variable k - 1. No evidence file is read unless it is given here.
+        True for the evidence file beside the model, which must be there; False for no evidence; the path of a UAI
+        evidence file in any layout; or ``{variable: state}``. By default there is no evidence, and a file beside the
+        model gets an :class:`UnusedEvidenceWarning`. A ``.fg`` file's variables go by their labels. A ``.cnf``
+        file's variable k is variable k - 1.
     sample
         Which sample to take, counted from 0, from an evidence file that holds several.
     time_limit, memory_limit
@@ -78,12 +84,19 @@ def read_model(
     MRF(2 variables, 1 factors, 1 observed)
     """
     path, limits = Path(path), ReadingLimits(time_limit, memory_limit)
-    if sample is not None and not isinstance(evidence, str | os.PathLike):
+    if is_truth_value(evidence):
+        evidence = bool(evidence)
+    if sample is not None and not (evidence is True or isinstance(evidence, str | os.PathLike)):
         raise ValueError("the sample option picks from an evidence file, so give one")
     model = _READERS[_format(path, _READERS, "the format")](path, limits)
+    if evidence is None:
+        warn_of_unused_evidence(path, stacklevel=3)  # the caller's line, past the decorator
+        return model
+    if isinstance(evidence, bool):
+        return model.with_evidence(_own_evidence(path, model, sample, limits), by_number=True) if evidence else model
     if isinstance(evidence, str | os.PathLike):
         return model.with_evidence(read_evidence(Path(evidence), model, sample, limits), by_number=True)
-    return model if evidence is None else model.with_evidence(evidence)
+    return model.with_evidence(evidence)
 
 
 def write_model(model: MRF, path: FileName, evidence: FileName | None = None) -> None:
@@ -129,17 +142,19 @@ def write_model(model: MRF, path: FileName, evidence: FileName | None = None) ->
     write_texts(texts)
 
 
-def evidence_beside(path: FileName) -> Path | None:
-    """The evidence file that lies beside a model, if any: ``m.uai.evid`` for ``m.uai`` and for ``m.uai.gz``.
-
-    Examples
-    --------
-    >>> evidence_beside("no-such-model.uai") is None
-    True
-    """
-    path = Path(path)
-    candidates = (Path(f"{name}{end}") for name in (path, uncompressed_name(path)) for end in (".evid", ".EVID"))
-    return next(filter(os.path.isfile, candidates), None)
+def _own_evidence(path: Path, model: MRF, sample: int | None, limits: ReadingLimits) -> dict[int, int]:
+    """The evidence beside the model file. Where there are several files, they must agree."""
+    files = evidence_files(path)
+    if not files:
+        raise FileNotFoundError(
+            f"{path}: evidence=True, but there is no {uncompressed_name(path).name}.evid beside it. "
+            "Give the evidence file's path, or evidence=False."
+        )
+    first, *others = (read_evidence(file, model, sample, limits) for file in files)
+    for file, other in zip(files[1:], others, strict=True):
+        if other != first:
+            raise ValueError(f"{files[0]} and {file} hold different evidence for {path}. Give the path of one.")
+    return first
 
 
 def _format(path: Path, known: Collection[str], what: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ttz.core.budget import BudgetError
 from ttz.models.arguments import is_integer
 from ttz.models.files.limits import ReadingLimits
 from ttz.models.files.storage import read_text
@@ -18,11 +19,13 @@ from ttz.models.mrf import MRF
 MAX_NUMBERS = 2**24
 """The most numbers that an evidence file may hold."""
 
+_GLANCE_BYTES = 2**20
+"""The memory for telling whether a file is empty. One that needs more is not."""
+
 
 def read_evidence(path: Path, model: MRF, sample: int | None, limits: ReadingLimits) -> dict[int, int]:
     """One sample of the file, as numbers of the model's variables and states."""
-    text = without(C_LINE, without(HASH_COMMENT, without(BLOCK_COMMENT, read_text(path, limits))))
-    tokens = Tokens(path, text, limits)
+    tokens = Tokens(path, _text(path, limits), limits)
     if tokens.reach(MAX_NUMBERS + 1):
         raise ValueError(f"{path}: holds more than the limit of {MAX_NUMBERS:,} numbers of evidence")
     limits.require_scopes(path, len(tokens.numbers), 0)
@@ -45,6 +48,18 @@ def read_evidence(path: Path, model: MRF, sample: int | None, limits: ReadingLim
         if evidence.setdefault(variable, state) != state:
             raise tokens.fault(at, f"variable {numbers[at]} is given both state {evidence[variable]} and state {state}")
     return evidence
+
+
+def is_empty(path: Path) -> bool:
+    """Whether the file plainly observes nothing, as most of the competitions' evidence files do."""
+    try:
+        return _text(path, ReadingLimits(memory_limit=_GLANCE_BYTES)).split() in ([], ["0"], ["1", "0"])
+    except (OSError, ValueError, BudgetError):
+        return False
+
+
+def _text(path: Path, limits: ReadingLimits) -> str:
+    return without(C_LINE, without(HASH_COMMENT, without(BLOCK_COMMENT, read_text(path, limits))))
 
 
 def _sample_starts(tokens: Tokens, numbers: list[int]) -> list[int]:

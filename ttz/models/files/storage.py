@@ -23,6 +23,7 @@ _OPENERS: dict[str, Callable[..., Any]] = {
     ".bz2": bz2.open,
     ".xz": lzma.open,
 }
+COMPRESSIONS = tuple(_OPENERS)
 
 
 def uncompressed_name(path: Path) -> Path:
