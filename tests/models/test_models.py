@@ -239,3 +239,12 @@ def test_grid_strategy_respects_its_options(model):
 )
 def test_strategy_reaches_the_hard_cases(feature):
     assert feature(find(testing.mrfs(), feature, settings=settings(max_examples=500, phases=[Phase.generate])))
+
+
+@pytest.mark.parametrize(
+    "table", [np.array([2**53 + 1, 0]), np.array([2**64 - 1, 0], np.uint64), [10**30, 0], [-(2**53) - 1, 0.5]], ids=str
+)
+def test_an_integer_log_weight_is_never_rounded(table):
+    with pytest.raises(ValueError, match="float64 cannot hold"):
+        MRF([2], [((0,), table)], log=True)
+    assert MRF([2], [((0,), [2**60, -(2**70)])], log=True).factors[0][1].tolist() == [2**60, -(2**70)]

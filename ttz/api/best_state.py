@@ -12,6 +12,7 @@ import numpy as np
 from ttz.api.graphs import open_graph
 from ttz.api.inference import check_finite
 from ttz.core.budget import open_budget
+from ttz.core.errstate import default_errstate
 from ttz.core.options import IntervalOptions
 from ttz.core.proof.interval import Interval
 from ttz.core.result import format_bound, plain
@@ -90,6 +91,7 @@ class SearchInterrupted(KeyboardInterrupt):
         self.result = result
 
 
+@default_errstate()
 def most_probable(model: MRF | SpinModel, **options: Any) -> BestState:
     """The best state found given the evidence, with a proved upper bound on the log weight of any state.
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ttz.api.methods import get_method
 from ttz.api.repeats import open_repeats
 from ttz.core import prices
+from ttz.core.errstate import default_errstate
 from ttz.core.result import format_bound
 from ttz.engines.observables.expectation import find_mean
 from ttz.engines.observables.pivots import sparing_links
@@ -38,6 +39,7 @@ class Expectation:
         return f"{self.value:.15g}, proved in [{lower}, {upper}]"
 
 
+@default_errstate()
 def expectation(
     model: MRF | SpinModel,
     terms: Iterable[tuple[Sequence[Any], ArrayLike]],

@@ -11,6 +11,7 @@ import numpy as np
 from ttz.api.inference import Marginals, marginal_method
 from ttz.api.repeats import Repeats, open_repeats
 from ttz.api.solve import make_result
+from ttz.core.errstate import default_errstate
 from ttz.core.proof.estimate import Estimate
 from ttz.core.result import Result
 from ttz.graph.proof.factor_graph import FactorGraph
@@ -42,6 +43,7 @@ class JointMarginal:
     result: Result
 
 
+@default_errstate()
 def joint_marginal(
     model: MRF | SpinModel,
     variables: Sequence[Any],

@@ -11,6 +11,7 @@ from ttz.api.repeats import open_repeats
 from ttz.api.solve import check_fit, check_model
 from ttz.core import prices
 from ttz.core.budget import Budget, open_budget
+from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
 from ttz.engines.estimators.adaptive_tap import solve_adaptive_tap
 from ttz.engines.estimators.iterative import StartOptions
@@ -51,6 +52,7 @@ class Susceptibility:
     converged: bool
 
 
+@default_errstate()
 def susceptibility(model: MRF | SpinModel, method: str = "adaptive_tap", **options: Any) -> Susceptibility:
     """Estimate the variables' means and covariances.
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ttz.api.methods import get_method
 from ttz.api.repeats import open_repeats
 from ttz.core import prices
+from ttz.core.errstate import default_errstate
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.observables.proof.slopes import entropy
 from ttz.engines.observables.solves import Solves, copy_cost
@@ -57,6 +58,7 @@ class Thermodynamics:
     converged: np.ndarray
 
 
+@default_errstate()
 def thermodynamics(model: MRF | SpinModel, betas: ArrayLike, method: str = "auto", **options: Any) -> Thermodynamics:
     """ln Z, energy, entropy and heat capacity of the model with its log weights times each beta.
 

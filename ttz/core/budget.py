@@ -1,17 +1,13 @@
 """The work, time and memory that one call may use."""
 
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
-from typing import Any
+from contextlib import contextmanager
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller below finds it)
-from threadpoolctl import ThreadpoolController
 
+from ttz.core.blas import blas_threads, safe_thread_cap
 from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
 from ttz.core.progress import progress_bar
@@ -132,47 +128,8 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-class _ThreadCaps:
-    """BLAS has one thread count for the whole process, so overlapping calls share it: the smallest cap holds."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._caps: list[int] = []
-        self._limiter: Any = None
-
-    @contextmanager
-    def hold(self, count: int) -> Iterator[None]:
-        self._change(self._caps.append, count)
-        try:
-            yield
-        finally:
-            self._change(self._caps.remove, count)
-
-    def _change(self, edit: Callable[[int], None], count: int) -> None:
-        with self._lock:
-            if self._caps:
-                self._limiter.restore_original_limits()
-            edit(count)
-            if self._caps:
-                self._limiter = _thread_pools().limit(limits=min(self._caps))
-
-
-_CAPS = _ThreadCaps()
-
-
-def blas_threads(count: int | None) -> AbstractContextManager[None]:
-    """Cap the threads of BLAS within the block. ``None`` leaves them as they are."""
-    return nullcontext() if count is None else _CAPS.hold(count)
-
-
 @contextmanager
 def open_budget(options: Options, variables: int = 0) -> Iterator[Budget]:
     """The budget of one call on a model of so many ``variables``. Its thread cap and progress bar are in force."""
-    threads = None if options.threads is None else min(options.threads, available_cores())
-    with default_errstate(), blas_threads(threads), progress_bar(options.progress) as show:
+    with default_errstate(), blas_threads(safe_thread_cap(options.threads)), progress_bar(options.progress) as show:
         yield Budget(options, show, variables)

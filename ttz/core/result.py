@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ttz.core.errstate import default_errstate
+
 
 @dataclass(frozen=True)
 class Result:
@@ -59,6 +61,7 @@ class Result:
         return "\n".join(lines)
 
 
+@default_errstate()
 def format_bound(value: float, *, upward: bool, digits: int = 15) -> str:
     """Write ``value`` in ``digits`` significant digits, rounded up or down so that it stays a bound.
 

@@ -36,6 +36,7 @@ class LogLinear:
     {'bias': (3, 3), 'agree': ()}
     """
 
+    @default_errstate()
     def __init__(self, cardinalities: ArrayLike, terms: Mapping[str, Term]) -> None:
         check_plain_array(cardinalities, "cardinalities")
         counts = np.asarray(cardinalities)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ttz.api.methods import METHODS, get_method
 from ttz.core.budget import BudgetError
+from ttz.core.errstate import default_errstate
 from ttz.core.options import OptionError, Options, check_count, check_number
 from ttz.core.progress import DELAY, watched
 from ttz.learning.data import AllFeatures, Examples, Families, read_examples
@@ -78,6 +79,7 @@ class Fit:
         with open_limits(Options(**self._limits)) as limits:
             return certify(self._examples, self.weights, PlannedSums("auto", self._limits, limits), limits)
 
+    @default_errstate()
     def evaluate(
         self,
         states: Any,
@@ -110,6 +112,7 @@ class Fit:
         )
 
 
+@default_errstate()
 def fit(
     family: Families,
     states: Any,

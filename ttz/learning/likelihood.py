@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ttz.api.methods import get_method
 from ttz.api.plans import LogPartitions
 from ttz.core.budget import BudgetError
+from ttz.core.errstate import default_errstate
 from ttz.core.proof.interval import Interval
 from ttz.core.result import format_bound
 from ttz.learning.data import AllFeatures, ExampleBatch, Examples, Families, read_examples
@@ -44,6 +45,7 @@ class LogLikelihood:
         return f"{self.value:.12g} an example, proved in [{lower}, {upper}]"
 
 
+@default_errstate()
 def log_likelihood(
     family: Families,
     weights: ArrayLike,

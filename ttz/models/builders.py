@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ttz.core.errstate import default_errstate
 from ttz.models.arguments import check_plain_array, flag, in_given_order, whole_number
 from ttz.models.assembly import COSINE_ERROR, SPINS, cosines, pattern_model, site_and_edge_groups, two_state_model
 from ttz.models.checks import check_entries, real_array
@@ -19,6 +20,7 @@ from ttz.models.lattices import Periodic, count_edges, lattice_edges, site_shape
 from ttz.models.mrf import MRF
 
 
+@default_errstate()
 def ising(h: ArrayLike, J: Any, beta: float = 1.0) -> MRF:
     """The Ising model with weight ``exp(beta * (h.s + sum over i < j of J_ij s_i s_j))``.
 
@@ -43,6 +45,7 @@ def ising(h: ArrayLike, J: Any, beta: float = 1.0) -> MRF:
     return two_state_model(*parse_couplings(h, J), beta)
 
 
+@default_errstate()
 def grid(
     rows: int, cols: int | None = None, *, J: Strengths = 1.0, h: Strengths = 0.0, beta: float = 1.0, rng: Seed = 0
 ) -> MRF:
@@ -68,6 +71,7 @@ def grid(
     return _lattice(_plane(rows, cols), False, J, h, beta, rng)
 
 
+@default_errstate()
 def torus(
     rows: int, cols: int | None = None, *, J: Strengths = 1.0, h: Strengths = 0.0, beta: float = 1.0, rng: Seed = 0
 ) -> MRF:
@@ -81,6 +85,7 @@ def torus(
     return _lattice(_plane(rows, cols), True, J, h, beta, rng)
 
 
+@default_errstate()
 def cylinder(
     rows: int, cols: int | None = None, *, J: Strengths = 1.0, h: Strengths = 0.0, beta: float = 1.0, rng: Seed = 0
 ) -> MRF:
@@ -94,6 +99,7 @@ def cylinder(
     return _lattice(_plane(rows, cols), (False, True), J, h, beta, rng)
 
 
+@default_errstate()
 def triangular(
     rows: int,
     cols: int | None = None,
@@ -114,6 +120,7 @@ def triangular(
     return _lattice(_plane(rows, cols), periodic, J, h, beta, rng, "triangular")
 
 
+@default_errstate()
 def honeycomb(
     rows: int,
     cols: int | None = None,
@@ -134,6 +141,7 @@ def honeycomb(
     return _lattice(_plane(rows, cols), periodic, J, h, beta, rng, "honeycomb")
 
 
+@default_errstate()
 def kagome(
     rows: int,
     cols: int | None = None,
@@ -154,6 +162,7 @@ def kagome(
     return _lattice(_plane(rows, cols), periodic, J, h, beta, rng, "kagome")
 
 
+@default_errstate()
 def cube(
     side: int, *, J: Strengths = 1.0, h: Strengths = 0.0, beta: float = 1.0, periodic: Periodic = False, rng: Seed = 0
 ) -> MRF:
@@ -167,6 +176,7 @@ def cube(
     return _lattice((side, side, side), periodic, J, h, beta, rng)
 
 
+@default_errstate()
 def sherrington_kirkpatrick(
     n: int, *, coupling: float = 1.0, h: Strengths = 0.0, beta: float = 1.0, rng: Seed = 0
 ) -> MRF:
@@ -187,6 +197,7 @@ def sherrington_kirkpatrick(
     return two_state_model(strengths(h, "h", (n,), generator), edges, finite_array(values, "coupling"), beta)
 
 
+@default_errstate()
 def potts(
     rows: int,
     cols: int | None = None,
@@ -220,6 +231,7 @@ def potts(
     return pattern_model(fields, edges, values, np.eye(states), beta)
 
 
+@default_errstate()
 def clock(
     rows: int,
     cols: int | None = None,
@@ -248,6 +260,7 @@ def clock(
     return pattern_model(fields[:, None], edges, values, pattern, beta, pattern_error=COSINE_ERROR)
 
 
+@default_errstate()
 def rbm(
     weights: ArrayLike,
     visible_bias: ArrayLike = 0.0,
@@ -291,6 +304,7 @@ def rbm(
     return two_state_model(np.concatenate(fields), edges, matrix.ravel(), beta, values)
 
 
+@default_errstate()
 def pairwise(
     edges: ArrayLike,
     table: ArrayLike,

@@ -1,6 +1,7 @@
 """The limits on a model, and the checks that its arrays must pass."""
 
 from collections.abc import Collection
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,19 @@ def real_array(values: Any, what: str, copy: bool = True) -> np.ndarray:
     if (((rounded == 0) | np.isinf(rounded)) & (rounded != given)).any():
         raise ValueError(f"{what} has an entry beyond the range of float64. Give log weights, with log=True.")
     return rounded
+
+
+def check_whole_logs(values: Any, floats: np.ndarray, what: str) -> None:
+    """Refuse log weights that were given as integers, and that their float64 form ``floats`` has rounded."""
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+        return
+    large = np.abs(floats) >= 2**53
+    if large.any():
+        for given, rounded in zip(np.asarray(values, dtype=object)[large], floats[large].tolist(), strict=True):
+            if isinstance(given, Integral) and int(given) != rounded:
+                raise ValueError(
+                    f"{what} has the log weight {given}, which float64 cannot hold. Round it with astype(float)."
+                )
 
 
 def check_entries(count: float) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ttz.core.errstate import default_errstate
 from ttz.models import checks
 from ttz.models.arguments import (
     check_plain_array,
@@ -87,6 +88,7 @@ class MRF:
     n_auxiliary: int = 0
     """How many of the last variables a reader has added. Each is a function of the others, so Z is unchanged."""
 
+    @default_errstate()
     def __init__(
         self,
         cardinalities: ArrayLike,
@@ -106,6 +108,7 @@ class MRF:
         self._store(self._stack(factors))
 
     @classmethod
+    @default_errstate()
     def from_groups(
         cls,
         cardinalities: ArrayLike,
@@ -134,7 +137,7 @@ class MRF:
             raise ValueError(f"n_auxiliary is {n_auxiliary}, but the model has only {model.n_variables} variables")
         groups = list(groups)
         checks.check_entries(sum(np.size(group.tables) for group in groups))
-        groups = [_typed(group, copy) for group in groups if len(group.index)]
+        groups = [_typed(group, copy, model.log) for group in groups if len(group.index)]
         seen = np.zeros(sum(len(group.index) for group in groups), bool)
         for group in groups:
             if group.index.min() >= 0 and group.index.max() < len(seen):
@@ -282,6 +285,8 @@ class MRF:
         except ValueError as error:
             raise FactorError(k, f"has a bad scope: {error}") from None
         table = checks.real_array(values, f"the table of factor {k}")
+        if self.log:
+            checks.check_whole_logs(values, table, f"the table of factor {k}")
         if axes := labelled_axes(values):
             self._check_labelled_axes(k, scope, axes)
         if len(scope) > checks.MAX_ARITY:
@@ -306,11 +311,13 @@ class MRF:
         self._freeze()
 
 
-def _typed(group: FactorGroup, copy: bool) -> FactorGroup:
+def _typed(group: FactorGroup, copy: bool, log: bool) -> FactorGroup:
     check_plain_array(group.scopes, "a group's scopes")
     check_plain_array(group.index, "a group's index")
     scopes, index = np.asarray(group.scopes), np.asarray(group.index)
     tables = checks.real_array(group.tables, "a group's tables", copy)
+    if log:
+        checks.check_whole_logs(group.tables, tables, "a group")
     if scopes.ndim != 2 or not index.shape == scopes.shape[:1] == tables.shape[:1]:
         raise ValueError(
             "a group of k factors needs scopes of shape (k, arity), tables (k, ...) and index (k,), "

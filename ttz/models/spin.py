@@ -35,6 +35,7 @@ class RealRange:
     low: float
     high: float
 
+    @default_errstate()
     def __post_init__(self) -> None:
         ends = _bounded([self.low, self.high], "a RealRange (the whole line is ttz.REAL_LINE)")
         if ends.shape != (2,) or holds_truth_value([self.low, self.high]) or not ends[0] + 1 / MAX_MAGNITUDE < ends[1]:

@@ -7,6 +7,7 @@ from typing import Self, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ttz.core.errstate import default_errstate
 from ttz.tt import scaling
 from ttz.tt.train import TensorTrain, check_match, real_copy
 from ttz.tt.vector import TTVector, exact_cores
@@ -36,6 +37,7 @@ class TTMatrix(TensorTrain):
     _TTPY_CLASS = "matrix"
 
     @classmethod
+    @default_errstate()
     def from_dense(cls, matrix: ArrayLike, row_shape: Sequence[int], column_shape: Sequence[int]) -> Self:
         """The exact, full-rank train of a matrix. Its indices split into these modes, the last running fastest."""
         values = real_copy(matrix, "the matrix")
@@ -67,6 +69,7 @@ class TTMatrix(TensorTrain):
         """The transpose."""
         return type(self)([core.swapaxes(1, 2) for core in self.cores], self.exponent)
 
+    @default_errstate()
     def to_dense(self) -> np.ndarray:
         """The 2-D array, with the last mode running fastest as in ``numpy.kron``. At most 2**28 entries."""
         return scaling.shift(*self._entries())[_paired_positions(self._modes())]
@@ -77,6 +80,7 @@ class TTMatrix(TensorTrain):
     @overload
     def __matmul__(self, other: TTVector) -> TTVector: ...
 
+    @default_errstate()
     def __matmul__(self, other: TensorTrain) -> TensorTrain:
         if not isinstance(other, TTMatrix | TTVector):
             return NotImplemented

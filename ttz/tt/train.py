@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ttz.core.errstate import default_errstate
 from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT, up
 from ttz.tt import scaling
 from ttz.tt.rounding import round_cores
@@ -36,6 +37,7 @@ class TensorTrain:
     _TTPY_CLASS: ClassVar[str]
     __array_ufunc__ = None
 
+    @default_errstate()
     def __init__(self, cores: Iterable[ArrayLike], exponent: int = 0) -> None:
         arrays = tuple(real_copy(core, f"core {k}") for k, core in enumerate(cores))
         if not arrays:
@@ -59,6 +61,7 @@ class TensorTrain:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.cores)} cores, rank {max(self.ranks)}, exponent {self.exponent})"
 
+    @default_errstate()
     def __add__(self, other: Self) -> Self:
         if type(other) is not type(self):
             return NotImplemented
@@ -79,6 +82,7 @@ class TensorTrain:
     def __sub__(self, other: Self) -> Self:
         return self + -other if type(other) is type(self) else NotImplemented
 
+    @default_errstate()
     def __mul__(self, other: Self | float) -> Self:
         """The product with a number, or the entrywise product with a train."""
         if isinstance(other, Real):
@@ -94,37 +98,45 @@ class TensorTrain:
 
     __rmul__ = __mul__
 
+    @default_errstate()
     def kron(self, other: Self) -> Self:
         """The Kronecker product: this train's modes, then the other's."""
         self._check_kind(other)
         return type(self)(self.cores + other.cores, self.exponent + other.exponent)
 
+    @default_errstate()
     def dot(self, other: Self) -> float:
         """The sum of the entrywise product. Raises OverflowError beyond float64; see :meth:`log_dot`."""
         return scaling.shift(*self._dot(other)).item()
 
+    @default_errstate()
     def log_dot(self, other: Self) -> float:
         """The natural log of :meth:`dot`, at any scale: ``-inf`` for 0, and ValueError if it is negative."""
         return _log(*self._dot(other))
 
+    @default_errstate()
     def norm(self) -> float:
         """The 2-norm of all entries (Frobenius). Raises OverflowError beyond float64; see :meth:`log_norm`."""
         return scaling.shift(*self._scaled(scaling.norm)).item()
 
+    @default_errstate()
     def log_norm(self) -> float:
         """The natural log of :meth:`norm`, at any scale."""
         return _log(*self._scaled(scaling.norm))
 
+    @default_errstate()
     def item(self) -> float:
         """The only entry of a train whose modes all have size 1. Raises OverflowError beyond float64."""
         return scaling.shift(*self._entries(1)).item()
 
     __float__ = item
 
+    @default_errstate()
     def log_item(self) -> float:
         """The natural log of :meth:`item`, at any scale: ``-inf`` for 0, and ValueError if it is negative."""
         return _log(*self._entries(1))
 
+    @default_errstate()
     def round(self, eps: float = 1e-14, max_rank: int | None = None) -> Rounding[Self]:
         """Lower the ranks, and say what that lost.
 
@@ -159,6 +171,7 @@ class TensorTrain:
         log_error = up(rounded.log_error + up(scale + SLACK * (FUNCTION_ERROR + 2 * UNIT) * abs(scale)))
         return Rounding(type(self)(shaped, power + rounded.exponent), log_error)
 
+    @default_errstate()
     def to_cores(self) -> list[np.ndarray]:
         """New cores with the exponent multiplied in, as ttpy's ``from_list`` takes them."""
         if self.exponent == 0:

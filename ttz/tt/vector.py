@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ttz.core.errstate import default_errstate
 from ttz.tt import scaling
 from ttz.tt.train import TensorTrain, real_copy
 
@@ -34,6 +35,7 @@ class TTVector(TensorTrain):
     _TTPY_CLASS = "vector"
 
     @classmethod
+    @default_errstate()
     def from_dense(cls, array: ArrayLike) -> Self:
         """The train with one mode for each axis, exact and so of full rank. Follow with :meth:`round` to compress."""
         values = np.atleast_1d(real_copy(array, "the array"))
@@ -44,6 +46,7 @@ class TTVector(TensorTrain):
         """The size of each mode."""
         return tuple(core.shape[1] for core in self.cores)
 
+    @default_errstate()
     def to_dense(self) -> np.ndarray:
         """The array with one axis for each mode. It may have at most 2**28 entries."""
         return self.ravel().reshape(self.shape)

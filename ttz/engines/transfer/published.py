@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 
 from ttz.core.budget import Budget, BudgetError, blas_threads
+from ttz.core.errstate import default_errstate
 from ttz.core.options import check_number
 from ttz.engines.transfer.gauge.fill import make_matrices, split_tables
 from ttz.engines.transfer.layout.cells import TooLargeError, afford
@@ -20,6 +21,7 @@ from ttz.models.spin import SpinModel
 from ttz.tt import TTMatrix
 
 
+@default_errstate()
 def transfer_matrices(model: MRF | SpinModel) -> list[TTMatrix]:
     """The matrices A_1, ..., A_n, one for each variable in the model's order, whose product is Z.
 
@@ -58,6 +60,7 @@ def transfer_matrices(model: MRF | SpinModel) -> list[TTMatrix]:
     return found
 
 
+@default_errstate()
 def theorem_log_eps(model: MRF | SpinModel, error: float, log_z: float | None = None) -> float:
     """The log of the rounding accuracy at which the theorem promises ``|Z - estimate| <= error * Z``.
 
@@ -96,7 +99,7 @@ def theorem_log_eps(model: MRF | SpinModel, error: float, log_z: float | None = 
         warnings.warn(
             f"the theorem asks for eps = 10**{log_eps / math.log(10):.1f}, which float64 cannot reach. "
             "The interval of partition_function needs far less.",
-            stacklevel=2,
+            stacklevel=3,
         )
     return log_eps
 

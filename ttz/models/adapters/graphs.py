@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ttz.core.errstate import default_errstate
 from ttz.models.adapters.quadratic import from_energy
 from ttz.models.arguments import is_truth_value
 from ttz.models.assembly import SPINS, two_state_model
@@ -16,6 +17,7 @@ _IDENTIFIERS = ("bipartite", "block", "subset", "id", "key", "label")
 """Attributes that networkx's own generators and readers fill with numbers that are no strengths."""
 
 
+@default_errstate()
 def from_networkx(
     graph: Any, *, coupling: str | None = "weight", field: str | None = "field", beta: float = 1.0
 ) -> MRF:

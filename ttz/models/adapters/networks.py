@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ttz.core.errstate import default_errstate
 from ttz.models.arguments import check_plain_array
 from ttz.models.mrf import MRF
 
 
+@default_errstate()
 def from_pgmpy(network: Any, evidence: Mapping[Any, Any] | None = None) -> MRF:
     """A pgmpy ``DiscreteMarkovNetwork``, ``DiscreteBayesianNetwork``, ``FactorGraph`` or ``JunctionTree``.
 

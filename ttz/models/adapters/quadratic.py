@@ -12,6 +12,7 @@ from ttz.models.couplings import finite_array, finite_number
 from ttz.models.mrf import MRF, FactorGroup
 
 
+@default_errstate()
 def from_dimod(bqm: Any, beta: float = 1.0) -> MRF:
     """The Boltzmann distribution of a dimod ``BinaryQuadraticModel`` or ``DiscreteQuadraticModel``.
 

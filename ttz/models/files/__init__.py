@@ -99,6 +99,7 @@ def read_model(
     return model.with_evidence(evidence)
 
 
+@default_errstate()
 def write_model(model: MRF, path: FileName, evidence: FileName | None = None) -> None:
     """Write a model as ``.uai``, ``.LG`` or ``.fg``, compressed if ``path`` says so. A failure leaves old files intact.
 
@@ -133,7 +134,7 @@ def write_model(model: MRF, path: FileName, evidence: FileName | None = None) ->
     labels = names_as_labels(model) if suffix == ".fg" else None
     numbers = np.arange(model.n_variables)
     if model.state_labels or (labels is None and model.names and model.names != tuple(numbers.tolist())):
-        warnings.warn(f"{path} cannot hold names or state labels; they are written as numbers, in order", stacklevel=2)
+        warnings.warn(f"{path} cannot hold names or state labels; they are written as numbers, in order", stacklevel=3)
     labels = numbers if labels is None else labels
     written = _converted(model, suffix == ".lg", model.evidence if evidence is None else {})
     texts: dict[Path, Iterable[str]] = {path: fg_text(written, labels) if suffix == ".fg" else uai_text(written)}

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ttz.core.budget import WORK_PER_EFFORT, Budget, blas_threads
+from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
 from ttz.engines.contraction.proof.summation import SliceSum, Summation
 from ttz.engines.contraction.proof.tensors import Narrow, Tensor, contract
@@ -74,10 +75,11 @@ def _remote_outcomes(
             future.cancel()
 
 
+@default_errstate()
 def _work_on(plan: ContractionPlan, summation: Summation, slices: range, limits: Options) -> tuple[SliceOutcome, float]:
     """What a worker runs: the outcome of some slices, and the seconds used."""
     budget = Budget(limits)
-    with blas_threads(1), np.errstate(under="ignore"):
+    with blas_threads(1):
         return _contract_slices(plan, summation, slices, budget), budget.used
 
 

@@ -13,7 +13,7 @@ from ttz.core.proof.interval import Interval
 from ttz.graph.proof.bounds import MAX_TOTAL
 from ttz.graph.proof.factor_graph import FactorGraph, largest_magnitudes, regroup, take
 
-_SMALLEST = math.ulp(0.0)
+_SMALLEST = math.nextafter(0.0, 1.0)  # unlike math.ulp, this is right if imported under flush-to-zero
 _HOSPITABLE = 1e3
 """A table with larger log weights takes in no term, since it would round most of a small tilt away."""
 
