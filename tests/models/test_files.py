@@ -203,11 +203,8 @@ def test_evidence_layouts(save, text, sample, expected):
         assert read_model(*paths, sample=sample).evidence == expected
 
 
-def test_evidence_beside_a_model_is_found_but_not_applied(save):
-    path = save("m.uai.gz", gzip.compress(PAIR.encode()))
-    assert evidence_beside(path) is None
-    assert save("m.uai.evid", "1 0 1") == evidence_beside(path)
-    assert read_model(path).evidence == {}
+def test_a_sample_needs_an_evidence_file(save):
+    path = save("m.uai", PAIR)
     with pytest.raises(ValueError, match="evidence file"):
         read_model(path, {0: 1}, sample=0)
 

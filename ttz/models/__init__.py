@@ -1,6 +1,6 @@
 """Models, their builders, file formats and adapters."""
 
-from ttz.models.adapters import from_dimod, from_networkx, from_pgmpy, to_dimod
+from ttz.models.adapters import from_dimod, from_networkx, from_pgmpy, from_pyagrum, to_dimod
 from ttz.models.builders import (
     clock,
     cube,
@@ -31,6 +31,7 @@ __all__ = [
     "from_dimod",
     "from_networkx",
     "from_pgmpy",
+    "from_pyagrum",
     "gaussian",
     "grid",
     "honeycomb",

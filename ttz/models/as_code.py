@@ -61,7 +61,7 @@ def _keywords(**given: Any) -> list[str]:
 def _literal(value: Any) -> str:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if type(value) is dict:
+    if isinstance(value, dict):
         return "{" + ", ".join(f"{_literal(key)}: {_literal(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         items = ", ".join(map(_literal, value))

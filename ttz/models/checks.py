@@ -89,6 +89,27 @@ def state_counts(cardinalities: ArrayLike) -> np.ndarray:
     return counts.astype(np.int64)
 
 
+def state_numbers(states: ArrayLike, counts: np.ndarray) -> np.ndarray:
+    """``states``, of shape (..., variables), as integers that are each a state of their variable."""
+    check_plain_array(states, "states")
+    given = np.asarray(states)
+    if given.shape[-1:] != counts.shape or given.dtype.kind not in "biuf":
+        raise ValueError(
+            f"states must be numbers, with a last axis for the {len(counts)} variables, "
+            f"not {given.dtype} of shape {given.shape}"
+        )
+    valid = (given >= 0) & (given < counts)
+    if given.dtype.kind == "f":
+        valid &= given == np.floor(given)
+    if not valid.all():
+        where = np.unravel_index(valid.argmin(), valid.shape)
+        raise ValueError(
+            f"variable {where[-1]} has no state {given[where]}: its {counts[where[-1]]} states are numbered from 0. "
+            "For spins of -1 and 1, pass spins > 0."
+        )
+    return given.astype(np.int64, copy=False)
+
+
 def check_scopes(scopes: np.ndarray, index: np.ndarray, n_variables: int) -> None:
     """Refuse (k, arity) ``scopes`` that name a missing variable or repeat one. ``index`` numbers the factors."""
     missing = np.argwhere((scopes < 0) | (scopes >= n_variables))

@@ -1,5 +1,7 @@
 """A discrete Markov random field, with its factors stored as arrays grouped by shape."""
 
+import math
+import operator
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy as shallow_copy
 from dataclasses import dataclass
@@ -22,7 +24,11 @@ from ttz.models.arguments import (
 )
 from ttz.models.checks import FactorError
 from ttz.models.couplings import finite_number
+from ttz.models.frozen import Frozen, FrozenDict, sealed
 from ttz.models.naming import Numbering
+
+_MOST_GATHERED = 2**20
+"""How many states ``log_weight`` looks up at once, which bounds its memory."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +43,19 @@ class FactorGroup:
 class NumberedStates(dict[int, int]):
     """``{variable: state}`` in numbers, which a model never takes for names or labels."""
 
+    __slots__ = ()
 
-class MRF:
+
+class Evidence(FrozenDict[int, int], NumberedStates):
+    """A model's observed states."""
+
+    __slots__ = ()
+
+
+class MRF(Frozen):
     """A Markov random field: Z is the sum, over the states that agree with the evidence, of the product of tables.
 
-    The inputs are copied, and the model's arrays are read-only.
+    A model is immutable: the inputs are copied, and no attribute, array or evidence can be changed.
 
     Parameters
     ----------
@@ -87,6 +101,7 @@ class MRF:
     """The observed variables' numbers, with their states' numbers."""
     n_auxiliary: int = 0
     """How many of the last variables a reader has added. Each is a function of the others, so Z is unchanged."""
+    _variables: Numbering
 
     @default_errstate()
     def __init__(
@@ -99,12 +114,11 @@ class MRF:
         state_labels: Iterable[Iterable[Hashable]] | None = None,
         evidence: Mapping[Any, Any] | None = None,
     ) -> None:
-        self.cardinalities = checks.state_counts(cardinalities)
-        self.log, self.log_error = flag(log, "log"), 0.0
-        self._variables = Numbering(self.n_variables, names, "variables")
-        self.names = self._variables.names
-        self.state_labels = None if state_labels is None else self._checked_labels(state_labels)
-        self.evidence = self._numbered({} if evidence is None else evidence, by_number=True, checked=True)
+        self._set(cardinalities=sealed(checks.state_counts(cardinalities)), log=flag(log, "log"), log_error=0.0)
+        variables = Numbering(self.n_variables, names, "variables")
+        self._set(_variables=variables, names=variables.names)
+        self._set(state_labels=None if state_labels is None else self._checked_labels(state_labels))
+        self._set(evidence=Evidence(self._numbered({} if evidence is None else evidence, by_number=True, checked=True)))
         self._store(self._stack(factors))
 
     @classmethod
@@ -125,14 +139,15 @@ class MRF:
         """A model from factors that are already stacked, with no Python loop over them.
 
         The groups' ``index`` arrays hold 0, 1, 2, ... once each between them. Intervals for the model are widened
-        by ``log_error`` each way. With ``copy=False`` the model may keep the arrays themselves, and makes them
-        read-only. ``n_auxiliary`` sets that attribute. The other parameters are those of :class:`MRF`.
+        by ``log_error`` each way. With ``copy=False`` the caller gives the arrays up: the model may keep them, and
+        makes them and their bases read-only; no view made earlier may be written to. ``n_auxiliary`` sets that
+        attribute. The other parameters are those of :class:`MRF`.
         """
         copy, log_error = flag(copy, "copy"), finite_number(log_error, "log_error")
         if log_error < 0:
             raise ValueError(f"log_error must be finite and not negative, not {log_error}")
         model = cls(cardinalities, log=log, names=names, state_labels=state_labels, evidence=evidence)
-        model.n_auxiliary = whole_number(n_auxiliary, "n_auxiliary", least=0)
+        model._set(n_auxiliary=whole_number(n_auxiliary, "n_auxiliary", least=0), log_error=log_error)
         if model.n_auxiliary > model.n_variables:
             raise ValueError(f"n_auxiliary is {n_auxiliary}, but the model has only {model.n_variables} variables")
         groups = list(groups)
@@ -144,7 +159,6 @@ class MRF:
                 seen[group.index] = True
         if not seen.all():
             raise ValueError("between them, the groups' index arrays must hold 0, 1, 2, ... once each")
-        model.log_error = log_error
         model._store(groups)
         return model
 
@@ -167,6 +181,47 @@ class MRF:
             for row, (k, scope) in enumerate(zip(group.index.tolist(), group.scopes.tolist(), strict=True)):
                 pairs[k] = (tuple(scope), group.tables[row, ...])
         return tuple(pairs)
+
+    def log_weight(self, states: ArrayLike | Mapping[Any, Any]) -> Any:
+        """The log of the product of the tables at each state: what Z sums, whether the tables hold weights or logs.
+
+        It is ``-inf`` at a state that meets a zero or disagrees with the evidence. This is plain floating point, with
+        no proved bound.
+
+        Parameters
+        ----------
+        states
+            State numbers of shape (..., n_variables), or one ``{variable: state}``, read as by :meth:`resolve`, which
+            may leave out the observed variables.
+
+        Returns
+        -------
+        float or ndarray
+            Of shape (...).
+
+        Examples
+        --------
+        >>> model = MRF([2, 2], [((0, 1), [[1, 2], [3, 0]])], evidence={0: 1})
+        >>> np.exp(model.log_weight([[1, 0], [1, 1], [0, 0]])).round(6).tolist()
+        [3.0, 0.0, 0.0]
+        """
+        if isinstance(states, Mapping):
+            given = self.evidence | self.resolve(states)
+            if missing := [v for v in range(self.n_variables) if v not in given]:
+                raise ValueError(f"variable {self.names[missing[0]] if self.names else missing[0]!r} is given no state")
+            states = [given[v] for v in range(self.n_variables)]
+        numbers = checks.state_numbers(states, self.cardinalities)
+        rows = numbers.reshape(math.prod(numbers.shape[:-1]), self.n_variables)
+        total = np.zeros(len(rows))
+        for group in self.groups:
+            step = max(_MOST_GATHERED // max(group.scopes.size, len(group.index)), 1)
+            for at in range(0, len(rows), step):
+                axes = np.moveaxis(rows[at : at + step, group.scopes], -1, 0)
+                entries = group.tables[(np.arange(len(group.index)), *axes)]
+                with np.errstate(divide="ignore"):
+                    total[at : at + step] += (entries if self.log else np.log(entries)).sum(axis=-1)
+        total[(rows[:, list(self.evidence)] != list(self.evidence.values())).any(axis=1)] = -np.inf
+        return total.reshape(numbers.shape[:-1]) if numbers.ndim > 1 else float(total[0])
 
     def variable_number(self, variable: Any) -> int:
         """The number of a variable given by name or number. Where some name is an integer, integers are names."""
@@ -200,13 +255,13 @@ class MRF:
     def with_evidence(self, evidence: Mapping[Any, Any], *, by_number: bool = False) -> "MRF":
         """This model with more variables observed, read as by :meth:`resolve`. A new state replaces an old one."""
         model = self.without_evidence()
-        model.evidence = NumberedStates(self.evidence | self.resolve(evidence, by_number=by_number))
+        model._set(evidence=Evidence(self.evidence | self.resolve(evidence, by_number=by_number)))
         return model
 
     def without_evidence(self) -> "MRF":
         """This model with no variable observed. The two share their tables."""
         model = shallow_copy(self)
-        model.evidence = NumberedStates()
+        model._set(evidence=Evidence())
         return model
 
     def __repr__(self) -> str:
@@ -217,14 +272,9 @@ class MRF:
         return {key: value for key, value in vars(self).items() if key != "factors"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._freeze()
-
-    def _freeze(self) -> None:
-        self.cardinalities.flags.writeable = False
-        for group in self.groups:
-            for array in (group.scopes, group.tables, group.index):
-                array.flags.writeable = False
+        self._set(**state)
+        self._set(cardinalities=sealed(self.cardinalities), groups=tuple(map(_sealed_group, self.groups)))
+        self._set(evidence=Evidence(self.evidence))
 
     def _numbered(self, assignment: Mapping[Any, Any], by_number: bool, checked: bool = False) -> NumberedStates:
         """With ``checked``, a number is refused where it could be meant as another variable's or state's name."""
@@ -307,8 +357,13 @@ class MRF:
         for group in groups:
             checks.check_scopes(group.scopes, group.index, self.n_variables)
             checks.check_tables(group.scopes, group.tables, group.index, self.cardinalities, self.log)
-        self.groups = tuple(groups)
-        self._freeze()
+        self._set(groups=tuple(map(_sealed_group, groups)))
+
+
+def _sealed_group(group: FactorGroup) -> FactorGroup:
+    arrays = group.scopes, group.tables, group.index
+    kept = [sealed(array) for array in arrays]
+    return group if all(map(operator.is_, kept, arrays)) else FactorGroup(*kept)
 
 
 def _typed(group: FactorGroup, copy: bool, log: bool) -> FactorGroup:

@@ -16,6 +16,7 @@ from ttz.core.proof.floats import SLACK, UNIT
 from ttz.models.arguments import holds_truth_value, is_integer
 from ttz.models.checks import MAX_LOG_WEIGHT, MAX_STATES, check_entries
 from ttz.models.couplings import finite_array, parse_couplings
+from ttz.models.frozen import Frozen, FrozenDict, sealed
 from ttz.models.mrf import MRF, FactorGroup
 
 MAX_MAGNITUDE = 1e40
@@ -65,11 +66,11 @@ class Terms:
     coefficients: np.ndarray
 
 
-class SpinModel:
+class SpinModel(Frozen):
     """The model with log weight ``h.x - sum lam_i x_i**2 / 2 + sum over i < j of J_ij x_i x_j + terms``.
 
-    Z is the sum, or the integral, of the weight over all ``x`` with each entry in ``values``. The inputs are
-    copied, and the model's arrays are read-only.
+    Z is the sum, or the integral, of the weight over all ``x`` with each entry in ``values``. A model is
+    immutable: the inputs are copied, and no attribute or array can be changed.
 
     Parameters
     ----------
@@ -91,11 +92,12 @@ class SpinModel:
     """
 
     h: np.ndarray
-    J: scipy.sparse.csr_array
     lam: np.ndarray
     values: tuple[float, ...] | RealRange | RealLine
     products: tuple[Terms, ...]
     """The couplings, then the terms by rising order."""
+    _matrix: tuple[np.ndarray, ...]
+    """The data, indices and row pointers of ``J``."""
 
     @default_errstate()
     def __init__(
@@ -112,18 +114,19 @@ class SpinModel:
         if np.ndim(h) and n > len(fields):
             raise ValueError(f"terms name variable {n - 1}, but h has {len(fields)} entries, numbered from 0")
         check_entries(n)
-        self.lam = _bounded(lam, "lam")
-        if np.ndim(h) == 0 and isinstance(J, Mapping) and self.lam.ndim == 1:
-            n = max(n, len(self.lam))
-        if self.lam.shape not in ((), (n,)):
-            raise ValueError(f"lam has shape {self.lam.shape}; give one number, or one for each of the {n} variables")
-        self.h, self.lam = np.broadcast_to(_bounded(h, "h"), n), np.broadcast_to(self.lam, n)
-        self.values = values if isinstance(values, RealRange | RealLine) else _parse_values(values)
-        self.products = (Terms(np.sort(edges, axis=1), _bounded(couplings, "J")), *higher)
+        lam = _bounded(lam, "lam")
+        if np.ndim(h) == 0 and isinstance(J, Mapping) and lam.ndim == 1:
+            n = max(n, len(lam))
+        if lam.shape not in ((), (n,)):
+            raise ValueError(f"lam has shape {lam.shape}; give one number, or one for each of the {n} variables")
+        self._set(h=np.broadcast_to(_bounded(h, "h"), n), lam=np.broadcast_to(lam, n))
+        self._set(values=values if isinstance(values, RealRange | RealLine) else _parse_values(values))
+        self._set(products=(Terms(np.sort(edges, axis=1), _bounded(couplings, "J")), *higher))
         upper = scipy.sparse.csr_array((couplings, tuple(edges.T)), shape=(n, n))
-        self.J = upper + upper.T
-        self.J.sum_duplicates()
-        self._freeze()
+        matrix = upper + upper.T
+        matrix.sum_duplicates()
+        self._set(_matrix=(matrix.data, matrix.indices, matrix.indptr))
+        self._seal()
         for group in higher:
             if self.domain != "real" and group.scopes.shape[1] * math.log(self._reach) > math.log(
                 MAX_LOG_WEIGHT / MAX_MAGNITUDE
@@ -138,6 +141,11 @@ class SpinModel:
         return len(self.h)
 
     @property
+    def J(self) -> scipy.sparse.csr_array:
+        """The symmetric couplings: a new matrix each time, over the model's read-only arrays."""
+        return scipy.sparse.csr_array(self._matrix, shape=(self.n_variables, self.n_variables))
+
+    @property
     def domain(self) -> str:
         """``"finite"``, ``"interval"`` or ``"real"``."""
         return {tuple: "finite", RealRange: "interval", RealLine: "real"}[type(self.values)]
@@ -145,17 +153,42 @@ class SpinModel:
     @property
     def terms(self) -> dict[tuple[int, ...], float]:
         """The terms of three and more variables."""
-        return {
-            tuple(scope): coefficient
+        return FrozenDict(
+            (tuple(scope), coefficient)
             for group in self.products[1:]
             for scope, coefficient in zip(group.scopes.tolist(), group.coefficients.tolist(), strict=True)
-        }
+        )
 
     @property
     def _reach(self) -> float:
         """The largest magnitude of a value on a bounded domain, or 1 if that is more."""
         ends = (self.values.low, self.values.high) if isinstance(self.values, RealRange) else self.values
         return float(np.abs(np.array(ends)).max(initial=1.0))
+
+    @default_errstate()
+    def log_weight(self, x: ArrayLike) -> Any:
+        """The log weight at each point of ``x``, which holds values, not state numbers, in shape (..., n_variables).
+
+        This is plain floating point, with no proved bound.
+
+        Examples
+        --------
+        >>> SpinModel([0.5, 0.0], {(0, 1): 1.0}).log_weight([[1, 1], [-1, 1]]).tolist()
+        [1.5, -1.5]
+        """
+        x = _bounded(x, "x")
+        if x.shape[-1:] != self.h.shape:
+            raise ValueError(f"x needs a last axis for the {self.n_variables} variables, but has shape {x.shape}")
+        if isinstance(self.values, RealRange):
+            outside = (x < self.values.low) | (x > self.values.high)
+        else:
+            outside = ~np.isin(x, self.values) if isinstance(self.values, tuple) else np.zeros(x.shape, bool)
+        if outside.any():
+            raise ValueError(f"x holds {x[outside][0]:g}, but the model's values are {self.values!r}")
+        total = x @ self.h - (x * x) @ self.lam / 2
+        for group in self.products:
+            total = total + x[..., group.scopes].prod(axis=-1) @ group.coefficients
+        return total if x.ndim > 1 else float(total)
 
     @default_errstate()
     def to_mrf(self) -> MRF:
@@ -193,14 +226,12 @@ class SpinModel:
         return MRF.from_groups(np.full(n, len(x)), groups, log=True, log_error=log_error, state_labels=[labels] * n)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._freeze()
+        self._set(**state)
+        self._seal()
 
-    def _freeze(self) -> None:
-        """``J`` and ``products`` say the same thing, so a change to one would give each method another model."""
-        terms = (array for group in self.products for array in (group.scopes, group.coefficients))
-        for array in (self.h, self.lam, self.J.data, *terms):
-            array.flags.writeable = False
+    def _seal(self) -> None:
+        self._set(h=sealed(self.h), lam=sealed(self.lam), _matrix=tuple(map(sealed, self._matrix)))
+        self._set(products=tuple(Terms(sealed(group.scopes), sealed(group.coefficients)) for group in self.products))
 
     def __repr__(self) -> str:
         couplings, *terms = (len(group.scopes) for group in self.products)

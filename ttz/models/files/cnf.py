@@ -1,7 +1,6 @@
 """DIMACS formulas, with the model counting competitions' weights. Z is the weighted count of satisfying assignments."""
 
 import re
-import sys
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from ttz.core import prices
 from ttz.core.proof.floats import SLACK, UNIT
 from ttz.models.checks import MAX_ENTRIES, MAX_STATES
+from ttz.models.files.directives import read_directives
 from ttz.models.files.limits import ReadingLimits
 from ttz.models.files.ragged import spans
 from ttz.models.files.storage import read_text
@@ -21,20 +21,12 @@ WIDEST = 6
 """The most variables in one table. A longer clause becomes a chain of such tables."""
 
 _HEADER = re.compile(r"\s*p[ \t]+cnf[ \t]+([0-9]{1,18})[ \t]+([0-9]{1,18})([ \t]+[0-9]+)?[ \t]*$", re.M | re.I)
-_DIRECTIVE = re.compile(
-    r"^[^\S\n]*(?:c[^\S\n]+(p[^\S\n]+(?:weight|show)|t|ind|weights)|(w|vp|x))(?=\s|-?\d|$)(.*)", re.M | re.I
-)
-_WEIGHT = re.compile(r"[+-]?(\d{1,999}/\d{1,999}|(\d{1,999}\.?\d{0,999}|\.\d{1,999})(e[+-]?\d{1,4})?)", re.A | re.I)
-_LITERAL = re.compile(r"[+-]?[0-9]{1,18}")
-_PROJECTED = (
-    "asks for a projected count, which counts assignments to only some variables and is no partition function. "
-    "Remove the line to count over all of them."
-)
-_OTHER_WEIGHTS = "gives weights in another dialect. Write each as: c p weight LITERAL WEIGHT 0"
+_STEP = 1000
+"""A multiplier is split into factors of at most 2**_STEP, which float64 holds exactly."""
 
 
 def read_cnf(path: Path, limits: ReadingLimits) -> MRF:
-    """The file's variable k is variable k - 1, and state 1 is true. The weights' factors come before the clauses'."""
+    """The file's variable k is variable k - 1, and state 1 is true. Factors: weights, then clauses, then multiplier."""
     text = read_text(path, limits)
     if not text or text.isspace():
         raise ValueError(f"{path}: the file is empty")
@@ -46,9 +38,11 @@ def read_cnf(path: Path, limits: ReadingLimits) -> MRF:
     n = int(header[1])
     if 2 * n > MAX_STATES:
         raise fault_at(path, bare, header.end(), f"{n:,} variables pass the limit of {MAX_STATES:,} states in all")
-    listed = text.count("weight")
+    listed = text.count("\nc")
     limits.require(path, 100 * listed * prices.STEP + 30 * len(text) * prices.ENTRY, kept=500 * listed + 3 * len(text))
-    weights = _read_directives(path, text, n, projected=header[3] is not None)
+    directives = read_directives(path, text, n, projected=header[3] is not None)
+    given = directives.weights
+    weights = {v: (float(given[-v]), float(given[v])) for v in sorted(given) if v > 0}
     body = re.split(r"\n%\s*+0?\s*+\Z", bare[header.end() :])[0]  # SATLIB's files end so
     tokens = Tokens(path, bare[: header.end()] + body, limits, start=header.end())
     literals, lengths = _simplified(*_read_clauses(tokens, n, int(header[2])))
@@ -60,65 +54,23 @@ def read_cnf(path: Path, limits: ReadingLimits) -> MRF:
     tables = np.array(list(weights.values())).reshape(k, 2)
     groups = [FactorGroup(np.array(list(weights), np.int64)[:, None] - 1, tables, np.arange(k))]
     groups += _clause_groups(literals, lengths, chained, k)
-    log_error = SLACK * UNIT * k  # a state meets one weight of each variable, and each is rounded once
+    if directives.multiplier is not None:
+        constants = np.array(_constants(*directives.multiplier))
+        index = k + len(lengths) + np.arange(len(constants))
+        groups.append(FactorGroup(np.zeros((len(constants), 0), np.int64), constants, index))
+    # A state meets one weight of each variable and the multiplier, and each is rounded once.
+    log_error = SLACK * UNIT * (k + (directives.multiplier is not None))
     return MRF.from_groups(np.full(n + added, 2), groups, log_error=log_error, n_auxiliary=added, copy=False)
 
 
-def _read_directives(path: Path, text: str, n: int, projected: bool) -> dict[int, tuple[float, float]]:
-    """Each weighted variable's weights for false and true. Refuses lines that ask for anything but such a count."""
-    given: dict[int, Fraction] = {}
-    places: dict[int, int] = {}
-    shown: set[int] = set()
-    projection, plain = 0 if projected else None, None
-    for line in _DIRECTIVE.finditer(text):
-        kind, words, at = " ".join((line[1] or line[2]).lower().split()), line[3].split(), line.start()
-        numeric = bool(words) and all(map(_LITERAL.fullmatch, words))
-        if kind == "p weight":
-            try:
-                literal, weight = _weight_line(words, n)
-            except ValueError as error:
-                raise fault_at(path, text, at, str(error)) from None
-            if given.setdefault(literal, weight) != weight:
-                raise fault_at(path, text, at, f"literal {literal} is given two different weights")
-            places[literal] = at
-        elif kind in ("p show", "vp") or (kind == "ind" and numeric):
-            shown.update(map(int, words) if numeric else ())
-            projection = at
-        elif kind == "t" and words[:1] in (["pmc"], ["pwmc"]):
-            projection = at if projection is None else projection
-        elif kind == "t" and words == ["mc"]:
-            plain = at
-        elif kind == "w" or (kind == "weights" and words and all(map(_WEIGHT.fullmatch, words))):
-            raise fault_at(path, text, at, f"this line {_OTHER_WEIGHTS}")
-        elif kind == "x":
-            raise fault_at(path, text, at, "XOR constraints are not read. Write them as clauses.")
-    if projection is not None and sum(1 <= variable <= n for variable in shown) < n:
-        raise fault_at(path, text, projection, f"this line {_PROJECTED}")
-    if plain is not None and any(weight != 1 for weight in given.values()):
-        raise fault_at(path, text, plain, "this line asks for a plain count, but the file has weights. Write: c t wmc")
-    for literal, weight in list(given.items()):
-        if -literal not in given and not (0 < weight < 1 and 1 - weight >= sys.float_info.min):
-            cause = f"literal {-literal} needs a weight too: 1 - w is assumed only for a weight w between 0 and 1"
-            raise fault_at(path, text, places[literal], cause)
-        given.setdefault(-literal, 1 - weight)
-    return {v: (float(given[-v]), float(given[v])) for v in sorted(given) if v > 0}
-
-
-def _weight_line(words: list[str], n: int) -> tuple[int, Fraction]:
-    if len(words) != 3 or words[2] != "0" or not (_LITERAL.fullmatch(words[0]) and _WEIGHT.fullmatch(words[1])):
-        raise ValueError("expected c p weight LITERAL WEIGHT 0, with a real weight such as 0.25, 2.5e-1 or 1/4")
-    literal = int(words[0])
-    if not 1 <= abs(literal) <= n:
-        raise ValueError(f"a weight is given to literal {literal}, but the variables are 1 to {n}")
-    try:
-        weight = Fraction(words[1])
-    except ZeroDivisionError:
-        raise ValueError(f"the weight {words[1][:40]} divides by zero") from None
-    if weight < 0:
-        raise ValueError(f"the weight {words[1][:40]} is negative, so the count is no partition function")
-    if weight and not sys.float_info.min <= weight <= sys.float_info.max:
-        raise ValueError(f"the weight {words[1][:40]} is beyond the range of float64")
-    return literal, weight
+def _constants(number: Fraction, power: int) -> list[float]:
+    """Floats whose product is ``number * 2**power``, however large or small. Only the first is rounded."""
+    if not number:
+        return [0.0]
+    shift = number.numerator.bit_length() - number.denominator.bit_length()
+    steps, rest = divmod(abs(power + shift), _STEP)
+    sign = 1 if power + shift > 0 else -1
+    return [float(number * Fraction(2) ** (sign * rest - shift)), *[2.0 ** (sign * _STEP)] * steps]
 
 
 def _read_clauses(tokens: Tokens, n: int, declared: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,28 +10,21 @@ from ttz.models.files.limits import ReadingLimits
 from ttz.models.files.ragged import Scopes, in_order, line, read_weights, set_listed_entries, spans
 from ttz.models.files.storage import read_text
 from ttz.models.files.tokens import C_LINE, HASH_COMMENT, Tokens, without
+from ttz.models.files.writers import check_writer
 from ttz.models.mrf import MRF, FactorGroup
-
-_PGMPY_TOLERANCE = 0.0101
-"""How far from 1 pgmpy lets the sum of a distribution be."""
 
 
 def read_uai(path: Path, limits: ReadingLimits, log: bool) -> MRF:
     """Read a MARKOV or BAYES file, or their SPARSE forms. All are products of tables."""
-    text = without(HASH_COMMENT, without(C_LINE, read_text(path, limits)))
-    tokens = Tokens(path, text, limits, ("MARKOV", "BAYES", "SPARSEMARKOV", "SPARSEBAYES"))
+    text = without(C_LINE, read_text(path, limits))
+    tokens = Tokens(path, without(HASH_COMMENT, text), limits, ("MARKOV", "BAYES", "SPARSEMARKOV", "SPARSEBAYES"))
     counts = read_state_counts(tokens)
     n = len(counts)
     variables, arities, places, first_table = read_lists(tokens, 2 + n, tokens.count(1 + n, "the number of factors"), n)
     read_tables = _read_sparse_tables if tokens.header.startswith("SPARSE") else read_dense_tables
     groups = read_tables(Scopes(tokens, counts, variables, arities, places), first_table, log)
-    if tokens.header == "BAYES" and not log and (k := _child_slowest(groups)) is not None:
-        raise tokens.fault(
-            places[k],
-            f"factor {k} does not sum to 1 over its child, but every table would if the child ran slowest, as pgmpy "
-            "writes it against the format. Convert the network itself with ttz.models.from_pgmpy, or change the "
-            "header to MARKOV to read the tables as they stand.",
-        )
+    if not log:
+        check_writer(tokens, text, groups, places)
     return MRF.from_groups(counts, groups, log=log, copy=False)
 
 
@@ -124,20 +117,6 @@ def _read_sparse_tables(scopes: Scopes, at: int, log: bool) -> list[FactorGroup]
     )
     set_listed_entries(tokens, entries, starts, indices, rows + widths, owners, log)
     return list(scopes.groups(entries, starts, first_fastest=False))
-
-
-def _child_slowest(groups: list[FactorGroup]) -> int | None:
-    """A factor that shows that the tables are distributions with the child slowest, and not with it fastest."""
-    culprits = []
-    for group in groups:
-        k, states = len(group.index), group.tables.shape[-1] if group.scopes.shape[1] else 1
-        with np.errstate(over="ignore"):
-            fastest = np.abs(group.tables.reshape(k, -1, states).sum(axis=2) - 1).max(axis=1)
-            slowest = np.abs(group.tables.reshape(k, states, -1).sum(axis=1) - 1).max(axis=1)
-        if (slowest > _PGMPY_TOLERANCE).any() or (slowest / 2 > fastest + 1e-7).any():
-            return None
-        culprits += group.index[fastest / 2 > slowest + 1e-7].tolist()
-    return min(culprits, default=None)
 
 
 def uai_text(model: MRF) -> Iterator[str]:
