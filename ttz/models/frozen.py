@@ -4,7 +4,8 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-Key, Value = TypeVar("Key"), TypeVar("Value")
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 class Frozen:
@@ -54,7 +55,7 @@ def sealed(array: np.ndarray) -> np.ndarray:
         return sealed(array.copy())
     for owner in chain:
         owner.flags.writeable = False
-    return np.asarray(memoryview(array.view(_Sealed)))
+    return np.asarray(array.view(_Sealed).data)
 
 
 class _Sealed(np.ndarray):
