@@ -122,7 +122,7 @@ def as_groups(model: MRF, rows: np.ndarray) -> list[np.ndarray]:
 def with_row(model: MRF, row: np.ndarray) -> MRF:
     """The model with these log tables. Refuses an entry that is no log weight."""
     groups = (replace(g, tables=tables) for g, tables in zip(model.groups, as_groups(model, row), strict=True))
-    return MRF.from_groups(model.cardinalities, groups, log=True, evidence=model.evidence, copy=False)
+    return MRF.from_groups(model.cardinalities, groups, log=True, evidence=model.evidence)
 
 
 def with_evidence_as_zeros(model: MRF, kept: Mapping[int, int]) -> MRF | None:
