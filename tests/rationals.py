@@ -85,6 +85,9 @@ class _Exact(Site):
     def times(self, carried):
         return carried[:, None]
 
+    def mirrored(self):
+        return self
+
 
 def bare_step(block, after, basis):
     """A step whose block was made without rounding."""

@@ -36,7 +36,7 @@ def round_cores(cores: Sequence[np.ndarray], eps: float, max_rank: int | None = 
     for accuracy, cap in ((0.0, sys.maxsize), (eps, max_rank or sys.maxsize)):
         sites = [Site(core, None) for core in cores] or [Site(np.ones((1, 1, 1)), None)]
         bound = NormBound(sites)
-        choose = Truncation(sites, by_roots([root for root, _ in bound.roots]), accuracy, cap, singular_basis)
+        choose = Truncation(sites, by_roots([root.matrix for root in bound.roots]), accuracy, cap, singular_basis)
         cores, tail, exponent = multiply(sites, tail, exponent, choose, bound.record)
         log_error, log_norm = bound.log2_bounds(tail, exponent)
         log_errors.append(log_error)

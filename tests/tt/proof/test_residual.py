@@ -11,9 +11,13 @@ from hypothesis import strategies as st
 from tests import rationals as q
 from ttz.core.proof.checks import NoProofError
 from ttz.tt.proof.product import Site, multiply, scaled
-from ttz.tt.proof.residual import NormBound, local_error, root_above, row_norms, skew_of
+from ttz.tt.proof.residual import NormBound, local_error, root_above, root_before, row_norms, skew_of
 
 NOISE, DROPPED, OVERLAP = 1, 2, 3
+
+
+def error_terms(matrix, step):
+    return local_error(root_before(step.site, matrix), step)
 
 
 def rngs():
@@ -25,7 +29,7 @@ def test_gram_is_above_the_exact_one(scale):
     for rng in rngs():
         site, root = Site(scale * rng.normal(size=(2, 2, 2)), rng.random((2, 2, 2, 2))), rng.uniform(-1, 1, (4, 4))
         images = np.tensordot(q.product_core(site), q.exact(root), (0, 0))
-        found, truth = q.exact(root_above(site, root)), sum(image @ image.T for image in images)
+        found, truth = q.exact(root_above(site, root_before(site, root))), sum(image @ image.T for image in images)
         assert q.is_semidefinite(found @ found.T - truth)
         assert scale < 1 or np.abs(found @ found.T - truth).max() < 1e-10
 
@@ -34,7 +38,7 @@ def test_gram_is_above_the_exact_one(scale):
 def test_a_wrong_factorisation_is_refused(monkeypatch, factor):
     monkeypatch.setattr("ttz.tt.proof.residual.dpotrf", lambda gram: (factor * np.sqrt(gram), 0))
     with pytest.raises(NoProofError, match="no root"):
-        root_above(Site(np.ones((1, 2, 1)), None), np.ones((1, 1)))
+        root_above(site := Site(np.ones((1, 2, 1)), None), root_before(site, np.ones((1, 1))))
 
 
 def test_row_norms_cover_underflow():
@@ -49,17 +53,27 @@ def lost_subtraction_step(rng):
 def test_noise_covers_what_the_computed_residual_misses(make):
     for step in map(make, rngs()):
         missed = q.residual(step) - (0 if step.basis is None else q.exact(step.residual()))
-        assert 0 < q.squared(missed) <= Fraction(local_error(np.eye(2), step)[NOISE]) ** 2 <= 1e-26
+        assert 0 < q.squared(missed) <= Fraction(error_terms(np.eye(2), step)[NOISE]) ** 2 <= 1e-26
+
+
+def test_bounds_cover_an_operator_that_is_slightly_off():
+    operator, inexact = np.full((1, 2, 1, 1), 0.5), 2**20
+    sites, factor = [Site(None, operator)] * 2, 1 + Fraction(inexact, 2**53)
+    bound = NormBound(sites, inexact)
+    _, tail, exponent = multiply(sites, np.ones(1), 0, lambda k, _: np.full((1, 2), 0.5**0.5), bound.record)
+    root = bound.roots[1]
+    assert q.squared(root.matrix) * q.TWO ** (2 * root.exponent) >= factor**2 / 2
+    assert q.below((factor**2 - 1) ** 2 / 4, bound.log2_bounds(tail, exponent)[0])
 
 
 def test_noise_covers_an_operator_s_own_error_where_nothing_is_rounded():
-    assert local_error(np.eye(1), q.bare_step(np.ones((1, 1)), np.ones((1, 1)), None))[NOISE] >= 2.0**-600
+    assert error_terms(np.eye(1), q.bare_step(np.ones((1, 1)), np.ones((1, 1)), None))[NOISE] >= 2.0**-600
 
 
 def test_dropped_covers_cancellation_in_the_root():
     for rng in rngs():
         root, block = np.array([[0.3], [0.7]]), np.outer([0.7, -0.3], rng.random(2))
-        found = local_error(root, q.bare_step(block, np.zeros((2, 1)), np.zeros((1, 2))))
+        found = error_terms(root, q.bare_step(block, np.zeros((2, 1)), np.zeros((1, 2))))
         assert 0 < q.squared(q.exact(root).T @ q.exact(block)) <= Fraction(found[DROPPED]) ** 2 * Fraction(1001, 1000)
 
 
@@ -77,7 +91,7 @@ def test_overlap_covers_a_bent_basis_and_a_sum_that_lost_its_small_terms():
     for block, after, basis in ((cancelling, np.zeros((1, 1)), np.full((1, 64), 0.125)), (bent, bent @ bent.T, bent)):
         step = q.bare_step(block, after, basis)
         overlap = q.squared(q.exact(step.residual()) @ q.exact(basis).T)
-        assert 0 < overlap <= Fraction(local_error(np.eye(1), step)[OVERLAP]) ** 2 * Fraction(1001, 1000)
+        assert 0 < overlap <= Fraction(error_terms(np.eye(1), step)[OVERLAP]) ** 2 * Fraction(1001, 1000)
 
 
 @pytest.mark.parametrize("term", [(1.0, 0.1, 0.0, 0.0), (1.0, 0.0, 0.1, 0.1), (1.5, 0.0, 0.1, 0.2)])

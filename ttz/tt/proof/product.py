@@ -53,7 +53,7 @@ class Site(NamedTuple):
     def roundings(self) -> int:
         """The most roundings that one term of :meth:`times` meets."""
         core, operator = self
-        return (0 if core is None else core.shape[2]) + (0 if operator is None else operator[0, 0].size)
+        return (0 if core is None else core.shape[2]) + (0 if operator is None else math.prod(operator.shape[2:]))
 
 
 class Step(NamedTuple):

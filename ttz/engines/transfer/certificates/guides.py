@@ -83,7 +83,7 @@ class ResidualGuide(Guide):
         return residual_costs(plan)
 
     def _weigh(self, sites: list[Site]) -> Weigh:
-        return by_roots([root for root, _ in self.certificate.bound.roots])
+        return by_roots([root.matrix for root in self.certificate.bound.roots])
 
 
 class PaddedGuide(ResidualGuide):
@@ -169,7 +169,7 @@ class EnvelopeGuide(PaddedGuide):
         return lambda k, unrounded: gram_root(self.certificate.left[k].shapes.sum(axis=0)).T @ unrounded
 
     def _joins(self, sites: list[Site]) -> Callable[[int, Step | None, np.ndarray], Join]:
-        lefts = [root for root, _ in self.certificate.bound.roots]
+        lefts = [root.matrix for root in self.certificate.bound.roots]
         rights = left_roots([site.mirrored() for site in reversed(sites)], self.certificate.train.tail[:, None])[::-1]
 
         def join(k: int, step: Step | None, images: np.ndarray) -> Join:

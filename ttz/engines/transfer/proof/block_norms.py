@@ -5,15 +5,17 @@ row, so its cost grows with the ring and only linearly with the width.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ttz.core.proof.checks import check
 from ttz.core.proof.floats import SLACK
 from ttz.core.proof.interval import Interval
+from ttz.engines.transfer.proof.certificate import around
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.padded import Residuals
+from ttz.engines.transfer.proof.second_order import Norms
 from ttz.engines.transfer.proof.train import Train
 from ttz.tt.proof.residual import TINY
 
@@ -81,6 +83,17 @@ class Ring:
         return root + math.fsum(np.log2(ratios)) + block.exponent + math.log2(SLACK)
 
 
+def ring_norms(matrices: Matrices, blocks: Iterable[Block], rings: Iterable[Ring | None]) -> Norms:
+    """Bounds on these blocks of the matrices, each from the ring that is proposed for it, if any."""
+    slabs = {}
+    for block, ring in zip(blocks, rings, strict=True):
+        assert block.origin is not None
+        token, number = block.origin
+        check(token is matrices.token, "a block is of other matrices")
+        slabs[number, number + 1] = math.inf if ring is None else ring.log2_norm(block)
+    return Norms(matrices.token, slabs)
+
+
 class BlockNorms(Residuals):
     """Carries the norm of the train's whole error along, (17). ``rings`` proposes a ring for each block in turn."""
 
@@ -100,4 +113,4 @@ class BlockNorms(Residuals):
         return train
 
     def _log_bounds(self) -> Interval:
-        return self._around(math.log(2) * self.log2_drift)
+        return around(self.train, math.log(2) * self.log2_drift)

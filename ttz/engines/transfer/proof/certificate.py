@@ -1,5 +1,6 @@
-"""The interface of a certificate: it multiplies the blocks from one end, and keeps books on what rounding loses."""
+"""The interface of a certificate: it multiplies the blocks from one end, and bounds what rounding loses."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -32,24 +33,34 @@ class Certificate:
 
     def interval(self) -> Interval:
         """What this sweep alone proves of the model's ln Z."""
-        return Interval() if self.waiting else self._lifted(self._log_bounds())
-
-    def _lifted(self, bounds: Interval) -> Interval:
-        """Allow for the logs and sums that made these bounds, and for the error of the matrices, (10)."""
-        lower = bounds.lower - 2 * FUNCTION_ERROR * (1 + abs(bounds.lower))
-        upper = bounds.upper + 2 * FUNCTION_ERROR * (1 + abs(bounds.upper))
-        return Interval(lower, upper).shifted(self.matrices.constant, self.matrices.error)
+        return Interval() if self.waiting else lifted(self._log_bounds(), self.matrices)
 
     def _begin(self, sites: list[Site]) -> None:
-        """Open the books of one product."""
+        """Prepare for one product."""
 
     def _record(self, k: int, step: Step) -> None:
         """Take note of what site ``k`` did. The sites come from the right end on."""
 
     def _finish(self, block: Block, train: Train) -> Train:
-        """Close the books of the product, which is ``train``, or raise and leave them. Returns the next train."""
+        """Account for the product, which is ``train``, or raise and change nothing. Returns the next train."""
         return train
 
     def _log_bounds(self) -> Interval:
         """After the last block: bounds on the log of the exact blocks' product."""
         return Interval()
+
+
+def around(number: Train, log_radius: float) -> Interval:
+    """The logs of the positive numbers within a radius of a train that is a lone number, (14)."""
+    sign, value = number.signed_log()
+    if sign <= 0:
+        return Interval(upper=log_radius)
+    lower = value + math.log1p(-math.exp(log_radius - value)) if log_radius < value - 1e-3 else -math.inf
+    return Interval(lower, float(np.logaddexp(value, log_radius)))
+
+
+def lifted(bounds: Interval, matrices: Matrices) -> Interval:
+    """From bounds on the log of the blocks' product to bounds on the model's ln Z, (10)."""
+    lower = bounds.lower - 2 * FUNCTION_ERROR * (1 + abs(bounds.lower))
+    upper = bounds.upper + 2 * FUNCTION_ERROR * (1 + abs(bounds.upper))
+    return Interval(lower, upper).shifted(matrices.constant, matrices.error)

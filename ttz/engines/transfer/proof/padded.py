@@ -7,7 +7,7 @@ import numpy as np
 from ttz.core.proof.checks import check
 from ttz.core.proof.floats import SLACK, up
 from ttz.core.proof.interval import Interval
-from ttz.engines.transfer.proof.certificate import Certificate
+from ttz.engines.transfer.proof.certificate import Certificate, around, lifted
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.train import Train
 from ttz.tt.proof.product import LARGEST, Site, Step
@@ -39,15 +39,7 @@ class Residuals(Certificate):
 
     def interval_with(self, other: "Residuals") -> Interval:
         """What the two sweeps together prove of the model's ln Z."""
-        return self._lifted(self._around(self.log_radius(other)))
-
-    def _around(self, log_radius: float) -> Interval:
-        """The logs of the positive numbers within a radius of the final train, (14)."""
-        sign, value = self.train.signed_log()
-        if sign <= 0:
-            return Interval(upper=log_radius)
-        lower = value + math.log1p(-math.exp(log_radius - value)) if log_radius < value - 1e-3 else -math.inf
-        return Interval(lower, float(np.logaddexp(value, log_radius)))
+        return lifted(around(self.train, self.log_radius(other)), self.matrices)
 
     def _begin(self, sites: list[Site]) -> None:
         self.bound = NormBound(sites)
