@@ -12,12 +12,14 @@ from ttz.core.errstate import default_errstate
 from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
 from ttz.core.result import Result
+from ttz.engines.estimators.refutation import checked_by_search
 from ttz.engines.estimators.spins.gaussian import Gaussian
 from ttz.engines.method import Method
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
 
 _GAUSSIAN_METHODS = ("auto", "exact")
+_MOST_CHECKED_ENTRIES = 10**6
 
 
 class Interrupted(KeyboardInterrupt):
@@ -134,11 +136,23 @@ def estimate_model(
     if isinstance(model, SpinModel):
         check_fit(model, method)
         if method.solve_spins is not None and model.domain in method.spin_domains:
-            return method.solve_spins(model, options, budget)
+            return _checked_on_tables(method.solve_spins(model, options, budget), model, budget)
         if model.domain == "real":
             return Gaussian(model, budget).exact()
     with open_graph(model, budget, plans) as (_, graph):
-        return method.solve(graph, options, budget)
+        return checked_by_search(method.solve(graph, options, budget), graph, budget)
+
+
+def _checked_on_tables(estimate: Estimate, model: SpinModel, budget: Budget) -> Estimate:
+    """The search needs a spin model's tables, so only a model whose tables are small is checked."""
+    if model.domain != "finite" or not estimate.converged:
+        return estimate
+    states = len(model.values)  # type: ignore[arg-type]
+    entries = sum(len(group.scopes) * states ** group.scopes.shape[1] for group in model.products)
+    if entries + states * model.n_variables > _MOST_CHECKED_ENTRIES:
+        return estimate
+    with open_graph(model, budget) as (_, graph):
+        return checked_by_search(estimate, graph, budget)
 
 
 def make_result(estimate: Estimate, method: str, options: Options, start: float) -> Result:

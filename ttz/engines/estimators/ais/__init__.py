@@ -12,9 +12,11 @@ from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.ais.bases import FIT_SHARE, choose_strata, uniform_strata
 from ttz.engines.estimators.ais.strata import ChainEnds, Strata, run_strata
 from ttz.engines.estimators.refusals import local_fields
+from ttz.engines.estimators.refutation import checked_against
 from ttz.engines.method import Method
 from ttz.graph.local.annealing import step_work
 from ttz.graph.local.fields import LocalFields, setup_cost
+from ttz.graph.montecarlo.search import GoodStates
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import prune
 
@@ -85,7 +87,9 @@ class Annealer:
             "error_estimate": error + 1e-14 * abs(log_z),
         }
         converged = ends.steps == steps and len(ends.origins) == chains and error <= _SETTLED_ERROR
-        return self.graph.lift(Estimate(log_z, converged=bool(converged), details=details)), ends
+        return self.graph.lift(
+            Estimate(log_z, converged=bool(converged), details=details, error_estimate=details["error_estimate"])
+        ), ends
 
 
 def _chains_within(fields: LocalFields, work: float) -> int:
@@ -97,8 +101,10 @@ def _solve(graph: FactorGraph, options: AISOptions, budget: Budget) -> Estimate:
     graph = prune(graph, budget).graph
     if graph.constant == -math.inf:
         return Estimate(-math.inf, upper=-math.inf)
+    states = GoodStates(graph)
+    states.search_briefly(budget.remaining / 4, budget)
     annealer = Annealer(graph, options, budget)
-    return annealer.run(options.steps, annealer.chains)[0]
+    return checked_against(annealer.run(options.steps, annealer.chains)[0], states)
 
 
 def anneal_within(graph: FactorGraph, budget: Budget) -> Estimate | None:

@@ -15,6 +15,7 @@ from ttz.graph.distributions import point_masses, product_tables, softmax
 from ttz.graph.local.ascent import ascend, mean_field_values
 from ttz.graph.local.fields import LocalFields, setup_cost
 from ttz.graph.local.starts import batch_size, default_starts, starting_points
+from ttz.graph.montecarlo.search import GoodStates, could_be_beaten
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.proof.states import best_states
 from ttz.graph.reduce.steering.allowed import search_allowed_state
@@ -42,13 +43,19 @@ class _Ascent:
     step: float = math.inf
 
 
-def best_product(graph: FactorGraph, options: StartOptions, budget: Budget) -> tuple[Estimate, np.ndarray]:
-    """The proved bound and the probabilities of the best start, run until it settles."""
+def best_product(
+    graph: FactorGraph, options: StartOptions, budget: Budget, states: GoodStates | None = None
+) -> tuple[Estimate, np.ndarray]:
+    """The proved bound and the probabilities of the best start, run until it settles.
+
+    The best of ``states`` is one more start. Without them, and unless the number of starts is given, a short search
+    looks for one on a cold model.
+    """
     work, memory = setup_cost(graph)
     with budget.at_most(budget.remaining - _proof_work(graph)):
         if budget.affords(work - GRACE_WORK, memory + 64 * graph.cardinalities.sum()):
             with budget.holding(memory / 2):
-                best, starts, impossible = _with_sweeps(graph, options, budget)
+                best, starts, impossible = _with_sweeps(graph, options, budget, states)
         else:
             best, starts, impossible = _without_sweeps(graph, budget)
     details = {"sweeps": best.sweeps, "starts": starts}
@@ -70,12 +77,20 @@ def _prove(graph: FactorGraph, q: np.ndarray, budget: Budget) -> float:
     return proved_lower_bound(graph, q)
 
 
-def _with_sweeps(graph: FactorGraph, options: StartOptions, budget: Budget) -> tuple[_Ascent, int, bool]:
+def _with_sweeps(
+    graph: FactorGraph, options: StartOptions, budget: Budget, states: GoodStates | None
+) -> tuple[_Ascent, int, bool]:
     """The best start, run on; the number of starts; and whether Z = 0 was proved."""
     fields = LocalFields(graph)
     budget.spend(fields.setup_work)
     wanted = options.starts or default_starts(fields.column_work)
     best, starts, impossible = _race(graph, fields, wanted, options, budget)
+    if states is None and options.starts is None and starts and could_be_beaten(graph, graph.constant + best.value):
+        states = GoodStates(graph)
+        states.search_briefly(budget.work, budget)
+    if states is not None and states.best is not None and not budget.exhausted:
+        q = point_masses(graph.cardinalities, states.best[:, None])
+        best, starts = max(best, _raced(graph, fields, q[fields.order], options, budget), key=_value), starts + 1
     if starts and best.step > options.step_tol:
         q = best.q[fields.order, None]
         done, step = ascend(fields, q, options.sweep_limit - best.sweeps, options.step_tol, budget)
@@ -90,7 +105,6 @@ def _race(
 ) -> tuple[_Ascent, int, bool]:
     """The best of ``count`` starts after a short run of each."""
     points = islice(starting_points(graph, fields, budget, options.sweep_limit), count)
-    limit, tol = min(options.sweep_limit, RACE_SWEEPS), max(options.step_tol, RACE_TOL)
     best, starts = _Ascent(np.zeros(len(fields.order)), -math.inf), 0
     while batch := list(islice(points, batch_size(fields, budget))):
         q = np.column_stack(batch)[fields.order]
@@ -99,17 +113,21 @@ def _race(
             if not q.shape[1]:
                 return best, starts, impossible
         starts += q.shape[1]
-        with budget.at_most(budget.remaining / 2):
-            done, step = ascend(fields, q, limit, tol, budget)
-        if starts == 1 and (count == 1 or budget.exhausted):
-            return _Ascent(q[fields.place, 0], 0.0, done, step), starts, False
-        columns = q[fields.place].T
-        values = (
-            mean_field_values(fields, q, budget) if fields.moderate else [_prove(graph, c, budget) for c in columns]
-        )
-        if max(values) > best.value:
-            best = _Ascent(columns[np.argmax(values)].copy(), max(values), done, step)
+        best = max(best, _raced(graph, fields, q, options, budget), key=_value)
     return best, starts, False
+
+
+def _raced(graph: FactorGraph, fields: LocalFields, q: np.ndarray, options: StartOptions, budget: Budget) -> _Ascent:
+    """The best column of ``q`` after a short run."""
+    with budget.at_most(budget.remaining / 2):
+        done, step = ascend(fields, q, min(options.sweep_limit, RACE_SWEEPS), max(options.step_tol, RACE_TOL), budget)
+    columns = q[fields.place].T
+    values = mean_field_values(fields, q, budget) if fields.moderate else [_prove(graph, c, budget) for c in columns]
+    return _Ascent(columns[np.argmax(values)].copy(), max(values), done, step)
+
+
+def _value(ascent: _Ascent) -> float:
+    return ascent.value
 
 
 def _without_sweeps(graph: FactorGraph, budget: Budget) -> tuple[_Ascent, int, bool]:

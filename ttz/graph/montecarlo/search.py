@@ -1,0 +1,150 @@
+"""The best state known for a graph, and the tabu search that improves it."""
+
+import math
+from functools import cached_property
+from weakref import WeakSet
+
+import numpy as np
+
+from ttz.core import prices
+from ttz.core.budget import Budget
+from ttz.graph.montecarlo import tuning
+from ttz.graph.montecarlo.flat import Flattened, flatten, flattening_cost
+from ttz.graph.proof.bounds import table_tops
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import entries_at, in_tables
+from ttz.graph.reduce.steering.allowed import search_allowed_state
+
+_TIE = 1e-9
+"""Random scores of this size, relative to a typical entry, decide between equal moves."""
+_LONGEST_RUN = 0.2
+"""Nominal seconds, unless the model is so large that this moves each variable less than a few times."""
+_LOADED: WeakSet[Budget] = WeakSet()
+"""The calls that have paid for loading the compiler. One call may solve many graphs."""
+
+
+def log_weight(graph: FactorGraph, state: np.ndarray, constant: float = 0.0) -> float:
+    """The sum of ``constant`` and the tables' entries at a state, rounded once."""
+    return math.fsum(np.concatenate([[constant], *entries_at(graph, state)]).data)
+
+
+def weighing_work(graph: FactorGraph) -> float:
+    """Nominal seconds of :func:`log_weight`."""
+    return sum(6 * prices.CALL + prices.GATHER * (g.scopes.size + 4 * len(g.scopes)) for g in graph.groups)
+
+
+def could_be_beaten(graph: FactorGraph, log_z: float) -> bool:
+    """Whether one state might outweigh this value of the model's ln Z: on a warm model, none can."""
+    return log_z < graph.constant + sum(float(table_tops(group.tables).sum()) for group in graph.groups)
+
+
+class GoodStates:
+    """The best state that anyone has offered for a graph. All engines that work on the graph share one of these.
+
+    ``best`` is None until a state of positive weight is known. ``log_weight`` is that of the tables, without the
+    graph's constant. ``source`` names what found the state.
+    """
+
+    def __init__(self, graph: FactorGraph) -> None:
+        self.graph = graph
+        self.best: np.ndarray | None = None
+        self.log_weight, self.source = -math.inf, "none"
+        self._flat: Flattened | None = None
+        # The search's own best, in which a zero counts as a finite penalty.
+        self._centre, self._score = np.zeros(graph.n_variables, dtype=np.int64), -math.inf
+
+    def offer(self, state: np.ndarray, source: str, budget: Budget) -> float:
+        """Keep a state if it is the best so far. Returns its log weight."""
+        budget.spend(weighing_work(self.graph))
+        value = log_weight(self.graph, state)
+        if value > self.log_weight:
+            self.best, self.log_weight, self.source = np.array(state, dtype=np.int64), value, source
+        return value
+
+    def repair(self, hint: np.ndarray, source: str, budget: Budget) -> np.ndarray | None:
+        """Offer and return a state of positive weight near ``hint``, if clause learning finds one within the budget."""
+        if self.offer(hint, source, budget) > -math.inf:
+            return hint
+        state = search_allowed_state(self.graph, budget, hint).state
+        if state is not None:
+            self.offer(state, source, budget)
+        return state
+
+    def setup_cost(self, budget: Budget) -> tuple[float, float]:
+        """The nominal seconds that :meth:`flattened` still costs, and its bytes."""
+        work, memory = flattening_cost(self.graph)
+        return 0.0 if self._flat is not None else work + tuning.LOADING_WORK * (budget not in _LOADED), memory
+
+    def flattened(self, budget: Budget) -> Flattened:
+        """The tables as compiled code reads them. The first use pays for them, and for loading the compiler."""
+        if self._flat is None:
+            budget.spend(self.setup_cost(budget)[0])
+            _LOADED.add(budget)
+            self._flat = flatten(self.graph)
+        return self._flat
+
+    @cached_property
+    def pass_work(self) -> float:
+        """Nominal seconds of as many tabu moves as there are variables."""
+        visits = 50.0 * self.graph.n_variables
+        for group in self.graph.groups:
+            shape = group.tables.shape[1:]
+            visits += len(group.tables) * (len(shape) - 1) * (sum(shape) + 4 * len(shape))
+        return visits * tuning.VISIT_WORK
+
+    def search(self, work: float, rng: np.random.Generator, budget: Budget, start: np.ndarray | None = None) -> None:
+        """Run tabu search for ``work`` nominal seconds: from ``start``, then from random states and near the best."""
+        from ttz.graph.montecarlo.compiled.tabu import tabu_run
+
+        graph, flat = self.graph, self.flattened(budget).tables
+        movable = np.count_nonzero(in_tables(graph))
+        end, before = budget.work + work, self._score
+        longest = max(_LONGEST_RUN, 3 * self.pass_work)
+        scale, penalty = self._scale_and_penalty
+        while True:
+            limit = min(end - budget.work, budget.remaining, longest)
+            passes = 1 / rng.uniform(1 / tuning.LONGEST_RUN, 1 / tuning.SHORTEST_RUN)
+            draws = rng.random(int(movable * min(passes, 2 * limit / self.pass_work)) + 1)
+            tenure = int(max(tuning.LONGEST_TENURE * movable, 2.0) ** rng.uniform(0.3, 1.0))
+            ties = _TIE * scale * rng.random(flat.offsets[-1])
+            start = self._next_start(rng) if start is None else np.array(start, dtype=np.int64)
+            state, score, visits = tabu_run(flat, start, penalty, tenure, draws, ties, limit / tuning.VISIT_WORK)
+            budget.spend(visits * tuning.VISIT_WORK + 30 * prices.CALL + (len(draws) + len(ties)) * prices.FUNCTION)
+            if score > self._score:
+                self.offer(state, "tabu search", budget)
+            if score >= self._score - _TIE * scale:
+                self._centre, self._score = state, max(score, self._score)
+            start = None
+            if budget.work >= end or budget.exhausted:
+                break
+        if self.best is None or (self._score > before and log_weight(graph, self._centre) == -math.inf):
+            with budget.at_most(work):
+                self.repair(self._centre, "tabu search", budget)
+
+    def search_briefly(self, beside: float, budget: Budget) -> None:
+        """A search that is short beside the ``beside`` nominal seconds of an estimator; none if it would not fit."""
+        work = min(max(tuning.QUICK_SHARE * beside, tuning.LEAST_QUICK_WORK), tuning.MOST_QUICK_WORK)
+        setup, memory = self.setup_cost(budget)
+        if self.graph.groups and tuning.SHORTEST_RUN * self.pass_work <= work and budget.affords(setup + work, memory):
+            self.search(min(work, tuning.MOST_QUICK_PASSES * self.pass_work), budget.rng, budget)
+
+    def _next_start(self, rng: np.random.Generator) -> np.ndarray:
+        """A random state; or a good one, with a random share of its variables drawn anew."""
+        drawn = rng.integers(self.graph.cardinalities)
+        if (self.best is None and self._score == -math.inf) or rng.random() < tuning.FRESH_STARTS:
+            return drawn
+        centre = (
+            self.best if self.best is not None and (self._score == -math.inf or rng.random() < 0.5) else self._centre
+        )
+        return np.where(rng.random(len(drawn)) < 0.4 * rng.random() ** 3, drawn, centre)
+
+    @cached_property
+    def _scale_and_penalty(self) -> tuple[float, float]:
+        """The size of a typical entry, and a penalty for a zero that is more than a change to one variable can gain."""
+        assert self._flat is not None
+        flat = self._flat.tables
+        finite = np.where(flat.entries > -np.inf, flat.entries, 0.0)
+        spans = -np.minimum.reduceat(finite, flat.table_starts[:-1])
+        if not spans.any():
+            return 1.0, 1.0
+        return float(np.median(spans[spans > 0])), 2 * np.bincount(flat.link_variables, spans[flat.link_tables]).max()
