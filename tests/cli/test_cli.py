@@ -48,12 +48,14 @@ def test_every_option_is_a_flag(run):
     assert {"--" + name.replace("_", "-") for name in names} | {"--no-certify"} <= flags
 
 
-@pytest.mark.parametrize("command", ["logz", "info", "marginals", "compare"])
+@pytest.mark.parametrize("command", ["logz", "info", "marginals", "map", "compare"])
 def test_unused_evidence_gets_a_note(run, command):
     status, _, err = run(command, BAYES)
     assert status == 0 and "bayes_parents.uai.evid" in err and err.count("\n") == 1
     given = ["--with-evidence"] if command == "compare" else ["--evidence", f"{BAYES}.evid"]
-    assert run(command, BAYES, *given)[::2] == (0, "")
+    for flags in (given, ["--with-evidence"], ["--no-evidence"]):
+        assert run(command, BAYES, *flags)[::2] == (0, "")
+    assert run(command, BAYES, *given, "--no-evidence")[0] == 2
 
 
 def test_info(run):
@@ -88,7 +90,7 @@ def test_samples_of_evidence(run):
         (["marginals", GRID, "--probability", "64=0"], 1, "64 is not among the variables"),
         (["compare", GRID, "--methods", "tt:8"], 2, "tt:max_rank=8"),
         (["compare", GRID, "--plot", "plot.txt"], 1, "must end in"),
-        (["compare", GRID, "--output", GRID], 1, "not an output file"),
+        (["compare", GRID, "--output", CASES / "expected.csv"], 1, "not an output file"),
     ],
 )
 def test_bad_input_is_one_line(run, words, status, message):
@@ -153,7 +155,7 @@ def test_workers_give_the_same_values(run):
 def test_a_real_ctrl_c(tmp_path):
     """The note about evidence shows that the model is read; the pause leaves time for a first bound."""
     path = tmp_path / "hard.uai"
-    ttz.write_model(sherrington_kirkpatrick(70), path, evidence=f"{path}.evid")
+    ttz.write_model(sherrington_kirkpatrick(70).with_evidence({0: 1}), path, evidence=f"{path}.evid")
     command = [sys.executable, "-m", "ttz", "logz", path, "--time-limit", "100", "--json"]
     listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits "ignore"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -77,13 +77,15 @@ def test_a_false_bound_is_flagged_and_changes_nothing_else(lower, upper, words):
 
 def test_claims_certify_nothing_even_when_resumed(tmp_path, solved):
     methods = {"a": lambda model: {"lower": 5, "upper": 6}, "b": lambda model: {"log_z": 1, "lower": 2, "upper": 1}}
+    methods["a"].ttz_version = methods["b"].ttz_version = 1
     for _ in range(2):
         table = ttz.compare(WARM, methods, certifier=None, output=tmp_path / "out.csv")
         assert table["warm", "a"].error_text == "unknown" and table["warm", "a"].claimed == (5, 6)
         assert [cell.method for cell in table.contradicted] == ["b"] and len(solved) == 2
 
 
-def test_seeds_give_the_mean_and_spread(tmp_path, solved):
+def test_seeds_give_the_mean_and_spread(tmp_path, solved, monkeypatch):
+    monkeypatch.setattr(noisy, "ttz_version", 1, raising=False)
     methods = {"mine": noisy, "ais": ("ais", {"chains": 9, "steps": 4}), "bp": "bp", "fixed": partial(noisy, rng=None)}
     ttz.compare(WARM, methods, seeds=2, output=tmp_path / "out.csv")
     solved.clear()

@@ -16,7 +16,7 @@ from ttz.comparison.store import _unpack, open_store
 from ttz.models import grid, potts
 
 ROOT = Path(__file__).parents[2]
-STORED = ROOT / "tests" / "cases" / "stored" / "compare_ttz1.csv"
+STORED = ROOT / "tests" / "cases" / "stored"
 
 
 def run(path, models=MODELS, methods=METHODS, **options):
@@ -138,23 +138,25 @@ def test_what_the_user_adds_during_a_run_is_kept(tmp_path):
     assert [row["model"] for row in rows_of(path)] == ["a", "a", "my note", "b", "b"]
 
 
-def test_the_released_file_resumes_with_no_record_lost(tmp_path):
+@pytest.mark.parametrize("name", ["compare_ttz1.csv", "compare_ttz1_seeds.csv"])
+def test_released_files_resume_with_no_record_lost(tmp_path, name):
     path = tmp_path / "out.csv"
-    path.write_bytes(STORED.read_bytes())
+    path.write_bytes((STORED / name).read_bytes())
     before = rows_of(path)
     with open_store(path) as store:
-        for row in before[:-1]:
+        for row in before:
             stored = store.find(_unpack(row["record"])[0])
-            assert [stored.log_z, stored.upper, stored.seconds] == [
+            assert row["failure"] or [stored.log_z, stored.upper, stored.seconds] == [
                 float(row[k]) for k in ("log_z", "upper", "seconds")
             ]
     assert rows_of(path) == before
-    models = {"grid": grid(5, h="uniform"), '=potts, "3"': potts(3)}
+    known = {"grid": grid(5, h="uniform"), '\'=potts, "3"': potts(3)}
+    models = {row["model"].lstrip("'"): known[row["model"]] for row in before}
     table = ttz.compare(models, {"bp": "bp", "tap": "tap", "mine": lambda model, seed: seed}, seeds=2, output=path)
     after = rows_of(path)
-    assert [_unpack(row["record"]) for row in after[:10]] == [_unpack(row["record"]) for row in before]
+    assert [_unpack(row["record"]) for row in after[: len(before)]] == [_unpack(row["record"]) for row in before]
     assert {row["digest"] for row in after} == {row["digest"] for row in before}
-    assert table["grid", "bp"].result.log_z == pytest.approx(float(before[2]["log_z"]))
+    assert table["grid", "auto"].result.log_z == pytest.approx(float(before[0]["log_z"]))
 
 
 def test_new_columns_leave_the_users_values_alone(tmp_path):

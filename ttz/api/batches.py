@@ -16,6 +16,7 @@ from ttz.api.methods import get_method
 from ttz.api.reading import applies_evidence, check_evidence, read_within
 from ttz.api.solve import solve_model
 from ttz.core.budget import Budget
+from ttz.core.display import Displayed
 from ttz.core.options import Options, check_count, check_flag
 from ttz.core.proof.estimate import Estimate
 from ttz.core.result import Result
@@ -38,7 +39,7 @@ _SHORT_RUN = 0.02
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Outcome(Displayed):
     """What became of one model: its ``result``, or else the ``error`` as text.
 
     ``key`` is the model's position among those given, or its key if they came in a mapping.

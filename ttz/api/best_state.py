@@ -12,6 +12,7 @@ import numpy as np
 from ttz.api.graphs import open_graph
 from ttz.api.inference import check_finite
 from ttz.core.budget import open_budget
+from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.options import IntervalOptions
 from ttz.core.proof.interval import Interval
@@ -27,7 +28,7 @@ __all__ = ["BestState", "SearchInterrupted", "most_probable"]
 
 
 @dataclass(frozen=True, eq=False)
-class BestState:
+class BestState(Displayed):
     """The answer of :func:`ttz.most_probable`. All logarithms are natural.
 
     Attributes

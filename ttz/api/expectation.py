@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ttz.api.methods import get_method
 from ttz.api.repeats import open_repeats
 from ttz.core import prices
+from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.result import format_bound
 from ttz.engines.observables.expectation import find_mean
@@ -22,7 +23,7 @@ from ttz.models.spin import SpinModel
 
 
 @dataclass(frozen=True)
-class Expectation:
+class Expectation(Displayed):
     """The answer of :func:`ttz.expectation`: an estimate ``value`` between the proved ``lower`` and ``upper``.
 
     ``converged`` says that ``width <= tol``; without ``tol``, that each run of the method converged.

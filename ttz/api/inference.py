@@ -14,6 +14,7 @@ from ttz.api.graphs import open_graph
 from ttz.api.methods import METHODS, get_method
 from ttz.api.solve import check_model, estimate_model, make_result
 from ttz.core.budget import Budget, open_budget
+from ttz.core.display import Displayed, first_rows
 from ttz.core.errstate import default_errstate
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.floats import FUNCTION_ERROR, down, up
@@ -55,7 +56,7 @@ class LazyArrays(Sequence):
         return f"[{', '.join(map(repr, self[:6]))}{', ...' if len(self) > 6 else ''}]"
 
 
-class Marginals:
+class Marginals(Displayed):
     """The answer of :func:`ttz.marginals`.
 
     Attributes
@@ -91,6 +92,10 @@ class Marginals:
     def __repr__(self) -> str:
         return f"Marginals(variables={self.variables}, result={self.result!r})"
 
+    def _shown(self) -> dict[str, Any]:
+        names = self.model.names or range(self.model.n_variables)
+        return first_rows(zip(map(str, names), self.variables, strict=True), len(names)) | {"result": self.result}
+
     def _variable(self, number: int) -> np.ndarray:
         start, count = self._starts[number], self.model.cardinalities[number]
         return self._restored([number], self._beliefs.variables[start : start + count] if self._free[number] else 1.0)
@@ -113,7 +118,7 @@ class Marginals:
 
 
 @dataclass(frozen=True)
-class Probability:
+class Probability(Displayed):
     """The answer of :func:`ttz.probability`: an estimate ``value`` between the proved ``lower`` and ``upper``.
 
     The ``log_`` fields hold the same as natural logs, for probabilities too small for float64.

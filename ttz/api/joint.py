@@ -11,6 +11,7 @@ import numpy as np
 from ttz.api.inference import Marginals, marginal_method
 from ttz.api.repeats import Repeats, open_repeats
 from ttz.api.solve import make_result
+from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.proof.estimate import Estimate
 from ttz.core.result import Result
@@ -25,7 +26,7 @@ _MOST_RUNS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class JointMarginal:
+class JointMarginal(Displayed):
     """The answer of :func:`ttz.joint_marginal`. It carries no proof.
 
     Attributes

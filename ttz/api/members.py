@@ -16,6 +16,7 @@ from ttz.api.routes import routed
 from ttz.api.solve import make_result
 from ttz.api.structure import EntryMap, TableRows, as_groups, row_fault, with_row
 from ttz.core.budget import BudgetError, open_budget
+from ttz.core.display import DisplayedInColumns
 from ttz.core.options import Options
 from ttz.core.progress import progress_bar
 from ttz.core.proof.estimate import Estimate
@@ -32,7 +33,7 @@ _OUT_OF_TIME = "time_limit ran out before this member's turn"
 
 
 @dataclass(frozen=True)
-class LogPartitions:
+class LogPartitions(DisplayedInColumns):
     """The answer of :meth:`ttz.Plan.log_z`. Each figure is an array over the batch, or a scalar without one.
 
     Attributes

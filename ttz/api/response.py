@@ -11,6 +11,7 @@ from ttz.api.repeats import open_repeats
 from ttz.api.solve import check_fit, check_model
 from ttz.core import prices
 from ttz.core.budget import Budget, open_budget
+from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
 from ttz.engines.estimators.adaptive_tap import solve_adaptive_tap
@@ -30,7 +31,7 @@ _BY_MARGINALS = ("auto", "exact", "tt", "bp")
 
 
 @dataclass(frozen=True)
-class Susceptibility:
+class Susceptibility(Displayed):
     """The answer of :func:`ttz.susceptibility`. All figures are estimates.
 
     Attributes

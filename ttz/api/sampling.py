@@ -14,6 +14,7 @@ from ttz.api.methods import get_method
 from ttz.api.solve import make_result
 from ttz.core import prices
 from ttz.core.budget import Budget, open_budget
+from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.options import check_count
 from ttz.core.proof.estimate import Estimate
@@ -39,7 +40,7 @@ _STANDARD_ERRORS = 4.0
 
 
 @dataclass(frozen=True)
-class Samples:
+class Samples(Displayed):
     """The answer of :func:`ttz.sample`.
 
     Attributes

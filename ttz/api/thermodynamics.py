@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ttz.api.methods import get_method
 from ttz.api.repeats import open_repeats
 from ttz.core import prices
+from ttz.core.display import DisplayedInColumns
 from ttz.core.errstate import default_errstate
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.observables.proof.slopes import entropy
@@ -25,7 +26,7 @@ _FINE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
-class Thermodynamics:
+class Thermodynamics(DisplayedInColumns):
     """The answer of :func:`ttz.thermodynamics`. Each field is an array of the shape of ``betas``.
 
     Attributes

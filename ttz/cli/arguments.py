@@ -1,17 +1,22 @@
 """What the commands share: the model and its evidence, the methods' options as flags, and messages."""
 
 import argparse
+import os
+import stat
 import sys
 from collections.abc import Iterable
 from dataclasses import fields
 from functools import partial
+from itertools import chain
+from pathlib import Path
 from typing import Any, NoReturn
 
 from ttz.api.methods import METHODS, get_method
 from ttz.api.reading import read_within
 from ttz.cli.values import option_value
 from ttz.comparison.escapes import printable
-from ttz.models.files import evidence_beside
+from ttz.models.files.beside import model_files, unused_evidence
+from ttz.models.files.storage import check_outputs
 from ttz.models.mrf import MRF
 
 _PYTHON_ONLY = ("executor",)
@@ -72,12 +77,35 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", metavar="FILE", help="a model: .uai, .suai, .LG, .fg, .erg or .cnf, perhaps with .gz, .bz2 or .xz"
     )
-    parser.add_argument(
-        "--evidence", action=Once, metavar="FILE", help="a UAI evidence file; none is read unless given"
-    )
+    add_evidence_flags(parser).add_argument("--evidence", action=Once, metavar="FILE", help="a UAI evidence file")
     parser.add_argument(
         "--sample", type=option_value, metavar="N", help="which sample of the evidence file, counted from 0"
     )
+
+
+def add_evidence_flags(parser: argparse.ArgumentParser) -> Any:
+    """The flags that set ``beside`` to True or False, in a group of which at most one may be given."""
+    group = parser.add_mutually_exclusive_group()
+    flags: dict[str, Any] = {"dest": "beside", "action": "store_const"}
+    group.add_argument("--with-evidence", const=True, help="apply the FILE.evid that lies beside FILE", **flags)
+    group.add_argument("--no-evidence", const=False, help="leave that file out, with no note", **flags)
+    return group
+
+
+def note_unused_evidence(files: Iterable[str]) -> None:
+    """One line on the evidence files that lie beside these models."""
+    if unused := [path for path in map(unused_evidence, files) if path]:
+        others = f" and {len(unused) - 1} more" * (len(unused) > 1)
+        say(f"note: the evidence in {unused[0]}{others} was not used; give --with-evidence, or --no-evidence")
+
+
+def standard_output() -> dict[str, int]:
+    """Standard output for ``check_outputs``, if the shell has sent it to a file."""
+    try:
+        descriptor = sys.stdout.fileno()
+    except (OSError, ValueError):  # a caller in Python has put something else in its place
+        return {}
+    return {"standard output": descriptor} if stat.S_ISREG(os.fstat(descriptor).st_mode) else {}
 
 
 def read_given_model(arguments: argparse.Namespace, options: dict[str, Any]) -> MRF:
@@ -85,10 +113,13 @@ def read_given_model(arguments: argparse.Namespace, options: dict[str, Any]) -> 
 
     Reading keeps to the limits in ``options``, which must have been checked. What it takes comes off them.
     """
-    model, left = read_within(options, arguments.file, evidence=arguments.evidence, sample=arguments.sample)
+    given = [] if arguments.evidence is None else [Path(arguments.evidence)]
+    check_outputs(standard_output(), chain(model_files([arguments.file]), given))
+    evidence = given[0] if given else bool(arguments.beside)
+    model, left = read_within(options, arguments.file, evidence=evidence, sample=arguments.sample)
     options.update(left)
-    if arguments.evidence is None and (beside := evidence_beside(arguments.file)):
-        say(f"note: {beside} lies beside the model and was not used; give it with --evidence")
+    if not given and arguments.beside is None:
+        note_unused_evidence([arguments.file])
     return model
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import inspect
 import os
 import pkgutil
 import sys
@@ -11,14 +12,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ttz.api.reading import reading_limits
-from ttz.cli.arguments import add_options, given_options, say
+from ttz.api.reading import applies_evidence, reading_limits
+from ttz.cli.arguments import (
+    Once,
+    add_evidence_flags,
+    add_options,
+    given_options,
+    note_unused_evidence,
+    say,
+    standard_output,
+)
 from ttz.cli.values import option_value
-from ttz.comparison import ComparisonInterrupted, compare
+from ttz.comparison import Comparison, ComparisonInterrupted, compare
 from ttz.comparison.arguments import Spec, distinct, method_label
-from ttz.comparison.plot import new_figure
+from ttz.comparison.figures import QUANTITIES
+from ttz.comparison.plot import check_picture, new_figure
 from ttz.comparison.run import DEFAULT_METHODS
-from ttz.models.files import evidence_beside, read_model
+from ttz.models.files import read_model
+from ttz.models.files.beside import model_files
+from ttz.models.files.storage import check_outputs
 from ttz.models.mrf import MRF
 from ttz.worker_pool import WorkerPool
 
@@ -52,33 +64,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--certifier", type=_spec, default="auto", metavar="M", help="run for its bounds: auto, or none"
     )
-    parser.add_argument("--with-evidence", action="store_true", help="apply the FILE.evid that lies beside each model")
+    add_evidence_flags(parser)
     parser.add_argument(
         "--sample", type=option_value, metavar="N", help="which sample of each evidence file, counted from 0"
     )
     parser.add_argument("--format", choices=("text", "csv", "markdown", "latex"), default="text", help="of the table")
-    parser.add_argument("--output", metavar="CSV", help="keep each result in this file, and resume from it")
-    parser.add_argument("--plot", type=Path, metavar="PICTURE", help="draw errors and times: .png, .pdf or .svg")
+    shapes = parser.add_mutually_exclusive_group()
+    shapes.add_argument("--pivot", choices=QUANTITIES, help="print this alone, with models down and methods across")
+    shapes.add_argument("--summary", choices=QUANTITIES, help="print its median for each family of models")
+    parser.add_argument("--digits", type=option_value, metavar="N", help="digits in --pivot or --summary")
+    parser.add_argument(
+        "--log-mean",
+        action="append",
+        default=[],
+        metavar="LABEL",
+        help="combine this method's seeds by the log of the mean of Z, as suits an unbiased estimator",
+    )
+    parser.add_argument(
+        "--output", action=Once, metavar="CSV", help="keep each result in this file, and resume from it"
+    )
+    parser.add_argument(
+        "--plot", action=Once, type=Path, metavar="PICTURE", help="draw errors and times: .png, .pdf or .svg"
+    )
     parser.add_argument("--workers", type=option_value, metavar="N", help="run in N processes")
     add_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.sample is not None and not arguments.with_evidence:
-        raise ValueError("--sample picks from evidence files, so give --with-evidence too")
-    if arguments.plot is not None:
-        _check_picture(arguments.plot)
-    beside = [path for path in map(evidence_beside, arguments.files) if path]
-    if beside and not arguments.with_evidence:
-        others = f" and {len(beside) - 1} more" * (len(beside) > 1)
-        say(f"note: the evidence in {beside[0]}{others} was not used; give --with-evidence")
-    read = partial(_read_with_evidence, sample=arguments.sample) if arguments.with_evidence else read_model
+    methods = _methods(arguments)
+    _check_arguments(arguments, methods)
+    if arguments.beside is None:
+        note_unused_evidence(arguments.files)
+    read = partial(_read, beside=bool(arguments.beside), sample=arguments.sample)
     limits = reading_limits(given_options(arguments))
     with ExitStack() as stack:
         try:
             table = compare(
                 {name: partial(read, name, **limits) for name in arguments.files},
-                _methods(arguments),
+                methods,
                 certifier=None if arguments.certifier == ("none", {}) else arguments.certifier,
                 seeds=arguments.seeds,
                 output=arguments.output,
@@ -86,9 +109,10 @@ def run(arguments: argparse.Namespace) -> int:
                 **{"progress": sys.stderr.isatty()} | given_options(arguments),
             )
         except ComparisonInterrupted as interrupt:
-            print(getattr(interrupt.comparison, f"to_{arguments.format}")().rstrip("\n"), flush=True)
+            print(_written(_combined(interrupt.comparison, arguments), arguments), flush=True)
             raise
-    print(getattr(table, f"to_{arguments.format}")().rstrip("\n"))
+    table = _combined(table, arguments)
+    print(_written(table, arguments))
     if arguments.plot is not None:
         table.plot(arguments.plot)
     for cell in table.contradicted:
@@ -98,6 +122,39 @@ def run(arguments: argparse.Namespace) -> int:
     for name, failure in unanswered.items():
         say(f"no result for {name}: {failure}")
     return 1 if unanswered else 0
+
+
+def _check_arguments(arguments: argparse.Namespace, methods: dict[str, Any]) -> None:
+    """Refuse now what would fail after all the work, or would destroy a file."""
+    if arguments.sample is not None and not arguments.beside:
+        raise ValueError("--sample picks from evidence files, so give --with-evidence too")
+    if arguments.digits is not None and not (arguments.pivot or arguments.summary):
+        raise ValueError("--digits is for --pivot and --summary, so give one of them too")
+    for label in set(arguments.log_mean) - methods.keys():
+        raise ValueError(f"--log-mean {label}: the methods are labelled {', '.join(methods)}")
+    _written(Comparison([]), arguments)
+    outputs = {flag: path for flag, path in [("--output", arguments.output), ("--plot", arguments.plot)] if path}
+    modules = (inspect.getmodule(methods[name]) for name in arguments.function)
+    sources = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
+    check_outputs(outputs | standard_output(), [*model_files(arguments.files), *arguments.column, *sources])
+    if arguments.plot is not None:
+        check_picture(arguments.plot, new_figure())
+
+
+def _combined(table: Comparison, arguments: argparse.Namespace) -> Comparison:
+    """With ``--log-mean`` applied. After an interrupt some methods may have no cell."""
+    labels = set(arguments.log_mean) & {cell.method for cell in table.cells}
+    return table.with_log_mean(*labels) if labels else table
+
+
+def _written(table: Comparison, arguments: argparse.Namespace) -> str:
+    digits = {} if arguments.digits is None else {"digits": arguments.digits}
+    shown: Any = table
+    if arguments.pivot:
+        shown = table.pivot(arguments.pivot, **digits)
+    elif arguments.summary:
+        shown = table.summary(arguments.summary, **digits)
+    return getattr(shown, f"to_{arguments.format}")().rstrip("\n")
 
 
 def _methods(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -154,15 +211,6 @@ def _spec(word: str) -> Spec:
     return name, options
 
 
-def _read_with_evidence(path: str, sample: int | None, **limits: Any) -> MRF:
-    evidence = evidence_beside(path)
+def _read(path: str, beside: bool, sample: int | None, **limits: Any) -> MRF:
+    evidence = applies_evidence(path, beside)
     return read_model(path, evidence, sample=sample if evidence else None, **limits)
-
-
-def _check_picture(path: Path) -> None:
-    """Refuse now what would fail after all the work."""
-    kinds = new_figure().canvas.get_supported_filetypes()
-    if path.suffix.lower().lstrip(".") not in kinds:
-        raise ValueError(f"{path}: the name of the plot must end in one of .{', .'.join(kinds)}")
-    if not path.parent.is_dir():
-        raise ValueError(f"cannot write {path}: there is no folder {path.parent}")

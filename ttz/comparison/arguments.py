@@ -46,8 +46,11 @@ def read_seeds(seeds: Any) -> list[int]:
 
 def read_entrants(
     methods: Any, certifier: Any, shared: dict[str, Any], seeds: list[int], models: Sequence[str], *, stored: bool
-) -> dict[str, Entrant]:
-    """The certifier, then the methods, by label. Each ``shared`` option goes to those that know it."""
+) -> tuple[dict[str, Entrant], str | None]:
+    """The certifier, then the methods, by label; and the certifier's label, unless it is one of the methods.
+
+    Each ``shared`` option goes to those that know it.
+    """
     given = _labelled(methods)
     specs = {label: spec for label, method in given.items() if (spec := _split(method)) is not None}
     known = {
@@ -81,7 +84,7 @@ def read_entrants(
         repeated = method in RANDOM_METHODS and "rng" not in own and label != certifying
         return OwnMethod(method, options | own, seeds if repeated else [])
 
-    return {label: entrant(label) for label in given}
+    return {label: entrant(label) for label in given}, certifying
 
 
 def method_label(method: Any) -> str:

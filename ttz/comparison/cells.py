@@ -10,8 +10,11 @@ from ttz.core.proof.floats import down, up
 from ttz.core.proof.interval import Interval
 from ttz.core.result import Result, format_bound
 
-_SHARP = 0.01
+SHARP = 0.01
 """An error that is known to this share of itself is shown as one number."""
+
+_BOUNDING_METHODS = ("wmb", "mean_field")
+"""The methods of ttz whose value is no more than their bounds say."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,26 @@ class Cell:
         )
 
     @property
+    def bounds(self) -> tuple[float, float]:
+        """The method's own bounds: proved, or for a user's function or column claimed."""
+        if self.result is None:
+            return self.claimed
+        return max(self.result.lower, self.claimed[0]), min(self.result.upper, self.claimed[1])
+
+    @property
+    def gives_only_bounds(self) -> bool:
+        """Whether the value is only the middle of bounds that are still apart, or is the one finite bound."""
+        return self.result is not None and all(_only_bounds(run) for run in self.runs or [self] if run.result)
+
+    @property
+    def log_mean(self) -> float | None:
+        """The log of the mean of Z over the seeds that gave a result, which is how unbiased estimates of Z combine."""
+        values = [run.result.log_z for run in self.runs or [self] if run.result is not None]
+        if not values or max(values) == -math.inf:
+            return max(values, default=None)
+        return max(values) + math.log(statistics.fmean(math.exp(value - max(values)) for value in values))
+
+    @property
     def contradiction(self) -> str | None:
         """Why the claimed bounds are false, where that is proved."""
         return Claim(None, *self.claimed).contradiction(Interval(*self.certified))
@@ -59,20 +82,33 @@ class Cell:
         """Proved bounds on ``result.log_z - ln Z``. Two values of ``-inf`` count as equal."""
         if self.result is None:
             return -math.inf, math.inf
-        value, (lower, upper) = self.result.log_z, self.certified
-        return (0.0 if value == upper else down(value - upper)), (0.0 if value == lower else up(value - lower))
+        return difference(self.result.log_z, self.certified)
+
+    @property
+    def error_value(self) -> float:
+        """The middle of ``error``, or NaN where one side of it is unknown."""
+        low, high = self.error
+        return low / 2 + high / 2 if low == high or math.isfinite(high - low) else math.nan
 
     @property
     def error_size(self) -> tuple[float, float]:
         """Proved bounds on the absolute error."""
-        low, high = self.error
-        return max(low, -high, 0.0), max(-low, high, 0.0)
+        return sizes(self.error)
+
+    @property
+    def distance(self) -> tuple[float, float]:
+        """``error_size``; or, for a method that has only two bounds, the same for the farther of them from ln Z."""
+        lower, upper = self.bounds
+        if not (self.gives_only_bounds and math.isfinite(upper - lower)):
+            return self.error_size
+        least, most = map(max, *(sizes(difference(end, self.certified)) for end in (lower, upper)))
+        return least, most
 
     @property
     def error_is_sharp(self) -> bool:
         """Whether the interval is narrow enough to give the error to about two digits."""
         least, most = self.error_size
-        return most <= least * (1 + _SHARP)
+        return most <= least * (1 + SHARP)
 
     @property
     def error_text(self) -> str:
@@ -90,8 +126,34 @@ class Cell:
         return f"at least {first}" if high == math.inf else f"{first} to {last}"
 
 
-def mean_cell(runs: Sequence[Cell]) -> Cell:
-    """One method's runs on one model as one cell. Its bounds are the weakest among them, so they hold the mean."""
+def difference(value: float, certified: tuple[float, float]) -> tuple[float, float]:
+    """Proved bounds on ``value - ln Z``. Two values of ``-inf`` count as equal."""
+    lower, upper = certified
+    return (0.0 if value == upper else down(value - upper)), (0.0 if value == lower else up(value - lower))
+
+
+def sizes(ends: tuple[float, float]) -> tuple[float, float]:
+    """The least and the greatest absolute value in an interval."""
+    low, high = ends
+    return max(low, -high, 0.0), max(-low, high, 0.0)
+
+
+def _only_bounds(run: Cell) -> bool:
+    assert run.result is not None
+    ends = [end for end in run.bounds if math.isfinite(end)]
+    own = run.claimed == (-math.inf, math.inf)
+    if not ends or (len(ends) == 2 and (run.result.converged if own else ends[0] == ends[1])):
+        return False
+    if run.result.method in _BOUNDING_METHODS:
+        return True
+    return math.isclose(run.result.log_z, sum(end / len(ends) for end in ends), rel_tol=1e-14, abs_tol=1e-14)
+
+
+def mean_cell(runs: Sequence[Cell], of_z: bool = False) -> Cell:
+    """One method's runs on one model as one cell. Its bounds are the weakest among them, so they hold the mean.
+
+    The value is the mean of ln Z, or with ``of_z`` the log of the mean of Z.
+    """
     failures = [f"seed {run.seed}: {run.failure}" for run in runs if run.result is None]
     cell = replace(runs[0], result=None, failure=failures[0] if failures else None, seed=None, runs=tuple(runs))
     results = [run.result for run in runs if run.result is not None]
@@ -100,12 +162,12 @@ def mean_cell(runs: Sequence[Cell]) -> Cell:
     bounds = Interval(min(result.lower for result in results), max(result.upper for result in results))
     mean = replace(
         results[0],
-        log_z=statistics.mean(result.log_z for result in results),
+        log_z=(cell.log_mean or 0.0) if of_z else statistics.mean(result.log_z for result in results),
         lower=bounds.lower,
         upper=bounds.upper,
         width=bounds.width,
         converged=all(result.converged for result in results),
         seconds=statistics.fmean(result.seconds for result in results),
-        details={},
+        details={"log_mean": True} if of_z else {},
     )
     return replace(cell, result=mean)

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import math
+import pickle
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +16,6 @@ import numpy as np
 
 from ttz.api.batches import Job, Model, failure_text, job_options
 from ttz.api.methods import get_method
-from ttz.comparison.fingerprint import Opaque, fingerprint
 from ttz.core.budget import blas_threads
 from ttz.core.claims import field_of, read_claim, real_number
 from ttz.core.result import Result, plain
@@ -59,7 +59,7 @@ class OwnMethod:
 class UserFunction:
     """``function(model, **keywords)``. It gets a seed if it has a parameter ``seed`` or ``rng``.
 
-    Its fingerprint is taken once, before any run can change its state, and only if results are ``stored``.
+    Its version and arguments are read once, before any run can change its state, and only if results are ``stored``.
     """
 
     def __init__(
@@ -175,12 +175,23 @@ def _is_blank(value: Any) -> bool:
 
 
 def _version(function: Callable, keywords: dict[str, Any]) -> dict[str, str]:
-    """The function's fingerprint; where it can have none, a word that no later run will match, and the reason."""
+    """The function's ``ttz_version`` with a hash of its arguments; or else a word that no later run will match.
+
+    What a function computes may depend on any file, so only its author can say that it has not changed.
+    """
     version = getattr(function, "ttz_version", None)
+    arguments: list[Any] = [sorted(keywords.items())]
+    while isinstance(function, partial):
+        arguments.append((function.args, sorted(function.keywords.items())))
+        function = function.func
+        version = getattr(function, "ttz_version", None) if version is None else version
+    if version is None:
+        return {"run": uuid.uuid4().hex, "never_reused": "it has no ttz_version"}
     try:
-        return {"fingerprint": fingerprint((function, keywords, version), vouched=version is not None)}
-    except Opaque as culprit:
-        return {"fingerprint": uuid.uuid4().hex, "never_reused": f"it uses {culprit}"}
+        digest = hashlib.sha256(pickle.dumps((version, arguments), protocol=5)).hexdigest()[:32]
+    except Exception:  # pickle passes on whatever an object's own methods raise
+        return {"run": uuid.uuid4().hex, "never_reused": "its arguments cannot be pickled"}
+    return {"ttz_version": str(version), "arguments": digest}
 
 
 def _parameters(function: Callable) -> Mapping[str, inspect.Parameter]:

@@ -1,6 +1,17 @@
 """Users' text, written so that a terminal, a spreadsheet, Markdown or LaTeX shows it and does nothing else."""
 
 import re
+import unicodedata
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
+    "omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+_SYMBOLS = {
+    unicodedata.lookup(f"greek {'small' if name.islower() else 'capital'} letter {spelling}"): f"\\{name}"
+    for name, spelling in zip(_GREEK.split(), _GREEK.replace("ambda", "amda").split(), strict=True)
+} | {"\u2212": "-", "\u2264": r"\leq", "\u2265": r"\geq", "\u2248": r"\approx", "\u221e": r"\infty", "\u221a": r"\surd"}
+"""What is common in the names of models, and stops pdfLaTeX unless it is set as mathematics."""
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
@@ -15,6 +26,7 @@ _LATEX = str.maketrans(
         "`": r"\textasciigrave{}",
         '"': r"\texttt{\char34}",
     }
+    | {character: rf"\ensuremath{{{command}}}" for character, command in _SYMBOLS.items()}
 )
 
 

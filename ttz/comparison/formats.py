@@ -1,15 +1,15 @@
-"""A comparison as plain text, Markdown, LaTeX and CSV."""
+"""A comparison with a row for each cell: for readers, as CSV, and as a pandas frame."""
 
 import csv
 import io
 import math
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
-from ttz.comparison.cells import Cell
-from ttz.comparison.escapes import for_latex, for_markdown, for_spreadsheet, printable
+from ttz.comparison.cells import Cell, difference
+from ttz.comparison.escapes import for_spreadsheet
+from ttz.comparison.sheet import Entry, Sheet
 from ttz.core.result import format_bound
 
 _HEADER = ("model", "certified ln Z", "method", "ln Z", "spread", "error", "claimed bounds", "seconds", "note")
@@ -34,27 +34,47 @@ CSV_COLUMNS = (
 EXTRA_COLUMNS = ("seed", "seeds", "spread", "claimed_lower", "claimed_upper", "contradiction")
 """A file has each of these only if some row needs it."""
 
-
-def text_table(cells: Sequence[Cell]) -> str:
-    header, rows, notes = _rows(cells, printable, str)
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    justify = [str.rjust if title in _NUMERIC else str.ljust for title in header]
-    lines = ["  ".join(justify[c](entry, widths[c]) for c, entry in enumerate(row)).rstrip() for row in [header, *rows]]
-    return "\n".join(lines + [""] * bool(notes) + notes)
-
-
-def markdown_table(cells: Sequence[Cell]) -> str:
-    header, rows, notes = _rows(cells, for_markdown, str)
-    rule = ["---:" if title in _NUMERIC else "---" for title in header]
-    return "\n\n".join(["\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows]), *notes])
+_FRAME_COLUMNS = (
+    dict.fromkeys(("model", "method"), object)
+    | dict.fromkeys(("log_z", "lower", "upper", "error", "error_lower", "error_upper", "seconds"), float)
+    | {"converged": bool, "certified_lower": float, "certified_upper": float, "seeds": int}
+    | dict.fromkeys(("spread", "log_mean", "claimed_lower", "claimed_upper"), float)
+    | dict.fromkeys(("contradiction", "failure"), object)
+)
 
 
-def latex_table(cells: Sequence[Cell]) -> str:
-    header, rows, notes = _rows(cells, for_latex, _latex_numbers)
-    lines = [" & ".join(row) + r" \\" for row in [[title.replace("ln Z", r"$\ln Z$") for title in header], *rows]]
-    alignment = "".join("r" if title in _NUMERIC else "l" for title in header)
-    table = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", lines[0], r"\hline", *lines[1:], r"\hline"]
-    return "\n\n".join(["\n".join([*table, r"\end{tabular}"]), *notes])
+def long_sheet(cells: Sequence[Cell]) -> Sheet:
+    """A row for each cell, and a numbered note for each distinct failure or contradiction."""
+    rows, notes = [], dict[str, int]()
+    for model, same_model in groupby(cells, lambda cell: cell.model):
+        for position, cell in enumerate(same_model):
+            figures = _figures(cell) | ({} if position else {"certified ln Z": _interval(*cell.certified)})
+            words = {"model": model, "method": cell.method, "note": _remarks(cell, notes)}
+            rows.append({title: Entry(text, title in figures) for title, text in (words | figures).items()})
+    header = [title for title in _HEADER if title not in _ONLY_IF_USED or any(title in row for row in rows)]
+    return Sheet(
+        [Entry(title, figure=True) for title in header],
+        [[row.get(title, Entry()) for title in header] for row in rows],
+        [title in _NUMERIC for title in header],
+        [f"({number}) {note}" for note, number in notes.items()],
+    )
+
+
+def frame(cells: Sequence[Cell]) -> Any:
+    """A pandas frame with a row for each cell, and the same columns for any comparison."""
+    import pandas
+
+    rows = [
+        csv_row(cell)
+        | {"model": cell.model, "method": cell.method, "failure": cell.failure, "contradiction": cell.contradiction}
+        | {"error": cell.error_value, "seeds": _answered(cell), "spread": cell.spread, "log_mean": cell.log_mean}
+        | {
+            "seconds": cell.result.seconds if cell.result else None,
+            "converged": bool(cell.result and cell.result.converged),
+        }
+        for cell in cells
+    ]
+    return pandas.DataFrame(rows, columns=list(_FRAME_COLUMNS)).astype(_FRAME_COLUMNS)
 
 
 def csv_table(cells: Sequence[Cell]) -> str:
@@ -81,7 +101,7 @@ def csv_row(cell: Cell) -> dict[str, Any]:
     return row | {name: getattr(cell.result, name) for name in ("log_z", "lower", "upper", "converged")}
 
 
-def csv_lines(columns: Sequence[str], rows: Iterable[dict[str, Any]], *, header: bool = True) -> str:
+def csv_lines(columns: Sequence[Any], rows: Iterable[dict[Any, Any]], *, header: bool = True) -> str:
     """CSV with all text in quotes, so that no spreadsheet splits a name at a semicolon."""
     stream = io.StringIO()
     writer = csv.DictWriter(stream, columns, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
@@ -91,25 +111,14 @@ def csv_lines(columns: Sequence[str], rows: Iterable[dict[str, Any]], *, header:
     return stream.getvalue()
 
 
-def _rows(
-    cells: Sequence[Cell], text: Callable[[str], str], numbers: Callable[[str], str]
-) -> tuple[list[str], list[list[str]], list[str]]:
-    """The header, the rows, and a numbered note for each distinct failure or contradiction."""
-    rows, notes = [], dict[str, int]()
-    for model, same_model in groupby(cells, lambda cell: cell.model):
-        for position, cell in enumerate(same_model):
-            figures = _figures(cell) | ({} if position else {"certified ln Z": _interval(*cell.certified)})
-            words = {"model": text(model), "method": text(cell.method), "note": _remarks(cell, notes)}
-            rows.append(words | {title: numbers(figure) for title, figure in figures.items()})
-    header = [title for title in _HEADER if title not in _ONLY_IF_USED or any(title in row for row in rows)]
-    table = [[row.get(title, "") for title in header] for row in rows]
-    return header, table, [f"({number}) {text(note)}" for note, number in notes.items()]
-
-
 def _figures(cell: Cell) -> dict[str, str]:
     if cell.result is None:
         return {}
     figures = {"ln Z": f"{cell.result.log_z:.12g}", "error": cell.error_text}
+    lower, upper = cell.bounds
+    if cell.gives_only_bounds and math.isfinite(upper - lower):
+        errors = difference(lower, cell.certified)[0], difference(upper, cell.certified)[1]
+        figures = {"ln Z": _interval(lower, upper), "error": _interval(*errors, digits=2)}
     if not math.isnan(cell.result.seconds):
         figures["seconds"] = f"{cell.result.seconds:.3f}"
     if cell.spread is not None:
@@ -127,7 +136,7 @@ def _remarks(cell: Cell, notes: dict[str, int]) -> str:
         return f"failed ({cite(cell.failure or '')})"
     remarks = [f"FALSE BOUND ({cite(cell.contradiction)})"] if cell.contradiction else []
     if _answered(cell) > 1:
-        remarks.append(f"mean of {_answered(cell)} seeds")
+        remarks.append(f"{'log of the ' * ('log_mean' in cell.result.details)}mean of {_answered(cell)} seeds")
     if cell.failure:
         remarks.append(f"{len(cell.runs) - _answered(cell)} of {len(cell.runs)} seeds failed ({cite(cell.failure)})")
     return ", ".join(remarks + ["not converged"] * (not cell.result.converged))
@@ -137,15 +146,7 @@ def _answered(cell: Cell) -> int:
     return sum(run.result is not None for run in cell.runs)
 
 
-def _interval(lower: float, upper: float) -> str:
+def _interval(lower: float, upper: float, digits: int = 12) -> str:
     if (lower, upper) == _NO_BOUNDS:
         return "none"
-    return f"{format_bound(lower, upward=False, digits=12)} to {format_bound(upper, upward=True, digits=12)}"
-
-
-def _latex_numbers(text: str) -> str:
-    def typeset(match: re.Match) -> str:
-        power = rf"\times 10^{{{int(match[2])}}}" if match[2] else ""
-        return "$" + match[1].replace("inf", r"\infty") + power + "$"
-
-    return re.sub(r"([-+]?(?:inf|[\d.]+))(?:e([-+]\d+))?", typeset, text)
+    return f"{format_bound(lower, upward=False, digits=digits)} to {format_bound(upper, upward=True, digits=digits)}"

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ttz.comparison.cells import Cell
+from ttz.comparison.cells import SHARP, Cell
 from ttz.comparison.escapes import printable
+from ttz.comparison.store import holds_results
 from ttz.core.errstate import default_errstate
-from ttz.models.files.storage import replacing
+from ttz.models.files.storage import replacing, writable_target
 
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MOST_TICKS = 30
@@ -37,8 +38,19 @@ def save(figure: Any, path: Any) -> None:
         figure.savefig(path)
         return
     path = Path(path)
-    with replacing(path if path.suffix else path.with_suffix(f".{figure.canvas.get_default_filetype()}")) as draft:
+    path = path if path.suffix else path.with_suffix(f".{figure.canvas.get_default_filetype()}")
+    check_picture(path, figure)
+    with replacing(path) as draft:
         figure.savefig(draft)
+
+
+def check_picture(path: Path, figure: Any) -> None:
+    """Refuse a path that the figure cannot be saved to, or only at the cost of stored results."""
+    kinds = figure.canvas.get_supported_filetypes()
+    if path.suffix.lower().lstrip(".") not in kinds:
+        raise ValueError(f"{path}: the name of the plot must end in one of .{', .'.join(kinds)}")
+    if holds_results(writable_target(path)):
+        raise ValueError(f"{path} holds the results of a comparison, which the plot would overwrite")
 
 
 @default_errstate()
@@ -88,12 +100,12 @@ def draw(cells: Sequence[Cell]) -> Any:
 def _draw_errors(axes: Any, placed: list[tuple[float, Cell]], colour: str, marker: str) -> None:
     marks: dict[str, list[tuple[float, float]]] = {symbol: [] for symbol in (marker, "v", "^", "_", "x")}
     for x, cell in placed:
-        least, most = cell.error_size
+        least, most = cell.distance
         if most == 0:
             marks["_"].append((x, 0.02))
         elif most == math.inf:
             marks["^"].append((x, least)) if 0 < least < most else marks["x"].append((x, 0.98))
-        elif cell.error_is_sharp or least == 0:
+        elif most <= least * (1 + SHARP) or least == 0:
             marks[marker if least else "v"].append((x, most))
         else:
             axes.plot([x, x], [least, most], color=colour, marker="_")

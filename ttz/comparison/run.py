@@ -21,6 +21,8 @@ from ttz.core.options import check_flag
 from ttz.core.progress import DELAY, watched
 from ttz.core.result import Result
 from ttz.models.files import read_model
+from ttz.models.files.beside import model_files
+from ttz.models.files.storage import check_outputs
 from ttz.models.mrf import MRF
 from ttz.version import __version__
 from ttz.worker_pool import check_executor
@@ -75,7 +77,8 @@ def compare(
         A function gets the seed through a parameter ``seed`` (an integer) or ``rng`` (a NumPy generator).
     output : path, optional
         A CSV file that gets each result as soon as it is known. Results already there for the same model, method
-        and options are taken over, so the same call resumes an interrupted run.
+        and options are taken over, so the same call resumes an interrupted run. Those of a function are taken over
+        only if it has an attribute ``ttz_version``, and that is unchanged.
     executor, progress
         As for :func:`ttz.batch`.
     **options
@@ -99,15 +102,21 @@ def compare(
     check_executor(executor)
     if progress is not None:
         check_flag("progress", progress)
-    sources = {name: _readable(source, evidence, options) for name, source in named_models(models).items()}
-    entrants = read_entrants(methods, certifier, options, read_seeds(seeds), list(sources), stored=output is not None)
+    given = named_models(models)
+    if output is not None:
+        paths = [source for source in given.values() if isinstance(source, str | os.PathLike)]
+        check_outputs({"the output": output}, model_files(paths))
+    sources = {name: _readable(source, evidence, options) for name, source in given.items()}
+    entrants, certifying = read_entrants(
+        methods, certifier, options, read_seeds(seeds), list(sources), stored=output is not None
+    )
     total = sum(len(entrant.trials(name, None)) for name in sources for entrant in entrants.values())
     shown, delay = (watched(), DELAY) if progress is None else (progress, 0.0)
     with (
         nullcontext() if output is None else open_store(output) as store,
         tqdm(total=total, unit="run", leave=False, disable=not shown, delay=delay) as bar,
     ):
-        tally = _Tally(store, bar.update)
+        tally = _Tally(store, bar.update, certifying)
         try:
             with closing(run_jobs(tally.jobs(sources, entrants), executor, IN_FLIGHT)) as outcomes:
                 for outcome in outcomes:
@@ -128,8 +137,8 @@ class _Ticket(NamedTuple):
 class _Tally:
     """The runs that are finished, whether found in the store or computed."""
 
-    def __init__(self, store: Store | None, on_finish: Callable[[], Any]) -> None:
-        self._store, self._on_finish = store, on_finish
+    def __init__(self, store: Store | None, on_finish: Callable[[], Any], certifier: str | None) -> None:
+        self._store, self._on_finish, self._certifier = store, on_finish, certifier
         self._done: dict[int, tuple[Run, Cell]] = {}
 
     def jobs(self, sources: dict[str, Source], entrants: dict[str, Entrant]) -> Iterator[tuple[_Ticket, Any]]:
@@ -161,7 +170,7 @@ class _Tally:
 
     def tabulate(self) -> Comparison:
         finished = [self._done[place] for place in sorted(self._done)]
-        comparison = Comparison(cell for _, cell in finished)
+        comparison = Comparison((cell for _, cell in finished), self._certifier)
         if self._store is not None:
             judged = (one for cell in comparison.cells for one in cell.runs or [cell])
             self._store.save(zip((run for run, _ in finished), judged, strict=True))

@@ -9,6 +9,7 @@ import csv
 import io
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -56,6 +57,14 @@ def open_store(output: str | os.PathLike) -> Iterator["Store"]:
         ) from None
     with held:
         yield Store(path)
+
+
+def holds_results(path: Path) -> bool:
+    """Whether the file is the output of a comparison, whatever its name."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return set(re.findall(r"\w+", stream.readline(2**16).decode("latin-1"), re.ASCII)) >= set(COLUMNS)
 
 
 class Store:

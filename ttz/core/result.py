@@ -3,16 +3,17 @@
 import json
 import math
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import Any
 
 import numpy as np
 
+from ttz.core.digits import format_bound
+from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Displayed):
     """The answer of :func:`ttz.partition_function`. All logarithms are natural.
 
     Attributes
@@ -62,17 +63,6 @@ class Result:
 
 
 @default_errstate()
-def format_bound(value: float, *, upward: bool, digits: int = 15) -> str:
-    """Write ``value`` in ``digits`` significant digits, rounded up or down so that it stays a bound.
-
-    >>> format_bound(2 / 3, upward=False, digits=3), format_bound(-2 / 3, upward=True, digits=3)
-    ('0.666', '-0.666')
-    """
-    if not math.isfinite(value):
-        return str(value)
-    return f"{Context(prec=digits, rounding=ROUND_CEILING if upward else ROUND_FLOOR).plus(Decimal(value)):g}"
-
-
 def plain(value: Any) -> Any:
     """``value`` in the types that strict JSON has."""
     if isinstance(value, np.ndarray | np.generic):

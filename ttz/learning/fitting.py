@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ttz.api.methods import METHODS, get_method
 from ttz.core.budget import BudgetError
+from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.options import OptionError, Options, check_count, check_number
 from ttz.core.progress import DELAY, watched
@@ -34,7 +35,7 @@ _NUDGE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(Displayed):
     """The answer of :func:`ttz.fit`.
 
     Attributes

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ttz.api.methods import get_method
 from ttz.api.plans import LogPartitions
 from ttz.core.budget import BudgetError
+from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.proof.interval import Interval
 from ttz.core.result import format_bound
@@ -29,7 +30,7 @@ from ttz.models.mrf import MRF
 
 
 @dataclass(frozen=True)
-class LogLikelihood:
+class LogLikelihood(Displayed):
     """The mean of ln p(example) over ``n_examples``: an estimate ``value``, between proved bounds."""
 
     value: float

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy as shallow_copy
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.models import checks
 from ttz.models.arguments import (
@@ -52,7 +54,7 @@ class Evidence(FrozenDict[int, int], NumberedStates):
     __slots__ = ()
 
 
-class MRF(Frozen):
+class MRF(Frozen, Displayed):
     """A Markov random field: Z is the sum, over the states that agree with the evidence, of the product of tables.
 
     A model is immutable: the inputs are copied, and no attribute, array or evidence can be changed.
@@ -182,6 +184,7 @@ class MRF(Frozen):
                 pairs[k] = (tuple(scope), group.tables[row, ...])
         return tuple(pairs)
 
+    @default_errstate()
     def log_weight(self, states: ArrayLike | Mapping[Any, Any]) -> Any:
         """The log of the product of the tables at each state: what Z sums, whether the tables hold weights or logs.
 
@@ -267,6 +270,22 @@ class MRF(Frozen):
     def __repr__(self) -> str:
         extras = (", log weights" if self.log else "") + (f", {len(self.evidence)} observed" if self.evidence else "")
         return f"MRF({self.n_variables} variables, {self.n_factors} factors{extras})"
+
+    def _shown(self) -> dict[str, Any]:
+        fewest, most = (self.cardinalities.min(), self.cardinalities.max()) if self.n_variables else (0, 0)
+        shapes = Counter[str]()
+        for group in self.groups:
+            shapes[" x ".join(map(str, group.tables.shape[1:])) or "constant"] += len(group.index)
+        observed = {
+            v if self.names is None else self.names[v]: s if self.state_labels is None else self.state_labels[v][s]
+            for v, s in self.evidence.items()
+        }
+        return {
+            "variables": f"{self.n_variables:,}, with {fewest}{f' to {most}' * bool(most > fewest)} states",
+            "factors": f"{self.n_factors:,}, of {'log weights' if self.log else 'weights'}",
+            "factors by shape": dict(shapes) or "none",
+            "evidence": observed or "none",
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "factors"}

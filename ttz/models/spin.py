@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 
+from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.proof.floats import SLACK, UNIT
 from ttz.models.arguments import holds_truth_value, is_integer
@@ -66,7 +67,7 @@ class Terms:
     coefficients: np.ndarray
 
 
-class SpinModel(Frozen):
+class SpinModel(Frozen, Displayed):
     """The model with log weight ``h.x - sum lam_i x_i**2 / 2 + sum over i < j of J_ij x_i x_j + terms``.
 
     Z is the sum, or the integral, of the weight over all ``x`` with each entry in ``values``. A model is
@@ -224,6 +225,11 @@ class SpinModel(Frozen):
         labels = tuple(int(value) if value.is_integer() else value for value in self.values)
         log_error = SLACK * (error + 2 * underflow)
         return MRF.from_groups(np.full(n, len(x)), groups, log=True, log_error=log_error, state_labels=[labels] * n)
+
+    def _shown(self) -> dict[str, Any]:
+        couplings, *terms = (len(group.scopes) for group in self.products)
+        counts = {"variables": self.n_variables, "couplings": couplings, "higher terms": sum(terms)}
+        return counts | {"values": repr(self.values), "h": self.h, "lam": self.lam}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**state)

@@ -19,7 +19,7 @@ from ttz.models.files.ergo import read_ergo
 from ttz.models.files.evidence import evidence_text, read_evidence
 from ttz.models.files.libdai import fg_text, names_as_labels, read_fg
 from ttz.models.files.limits import ReadingLimits
-from ttz.models.files.storage import uncompressed_name, write_texts
+from ttz.models.files.storage import check_outputs, uncompressed_name, write_texts
 from ttz.models.files.uai import read_uai, uai_text
 from ttz.models.mrf import MRF, FactorGroup
 
@@ -129,8 +129,8 @@ def write_model(model: MRF, path: FileName, evidence: FileName | None = None) ->
         raise TypeError(f"write_model takes an MRF and then a path, not a {type(model).__name__}")
     path = Path(path)
     suffix = _format(path, _WRITTEN, "a format that can be written")
-    if evidence is not None and Path(evidence).resolve() == path.resolve():
-        raise ValueError(f"{path}: the model and its evidence need different files")
+    if evidence is not None:
+        check_outputs({"the model": path, "its evidence": Path(evidence)})
     labels = names_as_labels(model) if suffix == ".fg" else None
     numbers = np.arange(model.n_variables)
     if model.state_labels or (labels is None and model.names and model.names != tuple(numbers.tolist())):
@@ -148,8 +148,8 @@ def _own_evidence(path: Path, model: MRF, sample: int | None, limits: ReadingLim
     files = evidence_files(path)
     if not files:
         raise FileNotFoundError(
-            f"{path}: evidence=True, but there is no {uncompressed_name(path).name}.evid beside it. "
-            "Give the evidence file's path, or evidence=False."
+            f"{path}: its evidence was asked for, but there is no {uncompressed_name(path).name}.evid beside it. "
+            "Give the evidence file's path, or read the model without evidence."
         )
     first, *others = (read_evidence(file, model, sample, limits) for file in files)
     for file, other in zip(files[1:], others, strict=True):

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Iterable, Iterator
 from itertools import product
 from pathlib import Path
 
@@ -42,6 +43,12 @@ def evidence_files(path: str | os.PathLike[str]) -> list[Path]:
         if found := list(filter(os.path.isfile, map("".join, product(names, _ENDINGS, packings)))):
             return list(map(Path, found))
     return []
+
+
+def model_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
+    """Each model file, and its evidence files."""
+    for path in paths:
+        yield from (Path(path), *evidence_files(path))
 
 
 def unused_evidence(path: str | os.PathLike[str]) -> Path | None:

@@ -49,17 +49,45 @@ def read_text(path: Path, limits: ReadingLimits) -> str:
     return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
+def writable_target(path: Path) -> Path:
+    """The file that ``path`` leads to, if it can be written."""
+    target = path.resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
+    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+        raise PermissionError(f"cannot write {path}: it exists and is not a writable file")
+    return target
+
+
+def check_outputs(outputs: Mapping[str, str | os.PathLike[str] | int], inputs: Iterable[Path] = ()) -> None:
+    """Refuse outputs, by what they are for, of which one is the same file as another or as an input.
+
+    An output may be a file descriptor. Links and other spellings of a path count as the same file.
+    """
+    taken: dict[Any, str] = {}
+    for purpose, output in outputs.items():
+        if (other := taken.setdefault(_identity(output), purpose)) != purpose:
+            name = outputs[other] if isinstance(output, int) else output
+            raise ValueError(f"{name}: {other} and {purpose} need different files, or one would overwrite the other")
+    for path in inputs:
+        if purpose := taken.get(_identity(path), ""):
+            raise ValueError(f"{path} is an input, which {purpose} would overwrite. Choose another name.")
+
+
+def _identity(file: str | os.PathLike[str] | int) -> Any:
+    if isinstance(file, int) or os.path.exists(file):
+        status = os.stat(file)
+        return status.st_dev, status.st_ino
+    return os.path.normcase(os.path.realpath(file))
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft with the name of ``path``, to be written in the block. It replaces ``path`` only if the block succeeds.
 
     A link is followed, and an old file's permissions are kept.
     """
-    target = path.resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
-    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-        raise PermissionError(f"cannot write {path}: it exists and is not a writable file")
+    target = writable_target(path)
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         draft = Path(folder, path.name)
         yield draft
