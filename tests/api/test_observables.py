@@ -193,9 +193,10 @@ def test_noisy_runs_leave_the_heat_capacity_to_the_neighbours():
     solves = Solves(exact, exact.parse({}), Budget())
     noisy = Solves(get_method("ais"), get_method("ais").parse({"steps": 5}), solves.budget)
     curve = Curve(graph, solves, lambda centre: noisy).trace(betas.tolist(), lambda found: None)
-    for own in curve:
-        error = abs(own.found.curvature - true_curve(model, own.beta)[3] / own.beta**2)
-        assert error < 3 * own.found.error < 0.3 * own.found.curvature
+    for beta, own in zip(betas, curve, strict=True):
+        assert (
+            abs(own.heat_capacity - true_curve(model, beta)[3]) < 3 * own.heat_capacity_error < 0.3 * own.heat_capacity
+        )
 
 
 def test_belief_propagation_has_the_thermodynamics_of_a_tree():
@@ -261,7 +262,7 @@ def test_accurate_covariances_of_a_gaussian():
 
 def test_covariances_that_the_budget_does_not_cover_are_refused():
     with pytest.raises(ttz.BudgetError, match=r"chi takes 901 runs.*Raise effort"):
-        ttz.susceptibility(grid(30), "bp", effort=1e-4)
+        ttz.susceptibility(grid(30), "bp", effort=1e-2)
 
 
 @pytest.mark.parametrize("small", [1e-212, 1e-250])
@@ -273,7 +274,7 @@ def test_large_terms_that_cancel_beside_a_tiny_one(small):
 
 @pytest.mark.parametrize("tol", [1e-12, 1e-3])
 def test_a_constant_term_converges_only_within_tol(tol):
-    found = ttz.expectation(ttz.MRF([2], []), [((0,), [1e10, 1e10])], tol=tol)
+    found = ttz.expectation(ttz.MRF([2], []), [((0,), [1e10, 1e10]), ((), 0.1)], tol=tol)
     assert found.converged == (found.width <= tol) == (tol == 1e-3)
 
 

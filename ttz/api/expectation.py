@@ -14,7 +14,7 @@ from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.result import format_bound
 from ttz.engines.observables.expectation import find_mean
-from ttz.engines.observables.pivots import sparing_links
+from ttz.engines.observables.pivots import avoiding_new_links
 from ttz.engines.observables.proof.tilts import place
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.arguments import flag, is_unordered
@@ -26,7 +26,8 @@ from ttz.models.spin import SpinModel
 class Expectation(Displayed):
     """The answer of :func:`ttz.expectation`: an estimate ``value`` between the proved ``lower`` and ``upper``.
 
-    ``converged`` says that ``width <= tol``; without ``tol``, that each run of the method converged.
+    ``converged`` says that ``width <= tol``; without ``tol``, that each run of the method converged, and that the
+    mean is known to 1e-4 of the terms' mean absolute values.
     """
 
     value: float
@@ -85,8 +86,8 @@ def expectation(
         budget.require(f"reading {len(terms):,} terms", work, 1000 * len(terms))
         observable = place(repeats.graph, _as_graph(repeats.tables, terms, by_number))
         budget.spend(work)
-        solves = sparing_links(repeats.graph, observable, repeats.solves)
-        value, interval, converged = find_mean(observable, solves, tol, repeats.check)
+        solves = avoiding_new_links(repeats.graph, observable, repeats.solves)
+        value, interval, converged, _ = find_mean(observable, solves, tol, repeats.check)
     lower, upper = map(float, interval)
     return Expectation(float(interval.clamp(value)), lower, upper, float(interval.width), bool(converged))
 

@@ -1,7 +1,6 @@
 """Marginals, and proved intervals for the probability of an assignment."""
 
 import math
-import sys
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,16 +16,13 @@ from ttz.core.budget import Budget, open_budget
 from ttz.core.display import Displayed, first_rows
 from ttz.core.errstate import default_errstate
 from ttz.core.proof.estimate import Estimate
-from ttz.core.proof.floats import FUNCTION_ERROR, down, up
 from ttz.core.result import Result, format_bound
 from ttz.engines.method import Method
+from ttz.engines.observables.proof.ratios import probability_intervals
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.reduce.steering.allowed import search_allowed_state
 from ttz.models.mrf import MRF, FactorGroup
 from ttz.models.spin import SpinModel
-
-GRADIENT_ONLY = ("sum_all", "taylor")
-"""Methods whose gradient serves for fitting, but may be negative or above 1."""
 
 _SEARCH_WORK = 2.0
 """Nominal seconds for telling whether Z = 0, where the method has left that open."""
@@ -193,7 +189,7 @@ def marginal_method(name: str) -> Method:
     """The method of that name, which must give marginals."""
 
     def gives_marginals(name: str) -> bool:
-        return name not in GRADIENT_ONLY and get_method(name).marginals is not None
+        return get_method(name).marginals is not None and not get_method(name).gradient_only
 
     if not gives_marginals(name):
         raise ValueError(
@@ -240,26 +236,14 @@ def probability(
             whole = estimate_model(model, chosen, parsed, budget)
         require_possible(model, whole, budget)
         if any(model.evidence.get(v, state) != state for v, state in states.items()):
-            return _from_logs(-math.inf, -math.inf, -math.inf)
+            return Probability(0.0, 0.0, 0.0, -math.inf, -math.inf, -math.inf)
         if states.keys() <= model.evidence.keys():
-            return _from_logs(0.0, 0.0, 0.0)
+            return Probability(1.0, 1.0, 1.0, 0.0, 0.0, 0.0)
         part = estimate_model(model.with_evidence(states, by_number=True), chosen, parsed, budget)
-    if part.upper == -math.inf:
-        return _from_logs(-math.inf, -math.inf, -math.inf)
-    lower, upper = down(part.lower - whole.upper), min(up(part.upper - whole.lower), 0.0)
+    logs, bounds = probability_intervals(part.interval, whole.interval)
     part_value, whole_value = (found.interval.clamp(found.log_z) for found in (part, whole))
-    estimate = part_value - whole_value if math.isfinite(whole_value) else lower
-    return _from_logs(float(min(max(estimate, lower), upper)), float(lower), float(upper))
-
-
-def _from_logs(log_value: float, log_lower: float, log_upper: float) -> Probability:
-    """Exponentiate outward. Below the normal range ``exp`` has no relative accuracy, so the bounds step to its ends."""
-    lower = down(math.exp(log_lower) * (1 - 2 * FUNCTION_ERROR)) if log_lower < 0 else 1.0
-    upper = (
-        up(max(math.exp(log_upper), sys.float_info.min) * (1 + 2 * FUNCTION_ERROR)) if log_upper > -math.inf else 0.0
-    )
-    lower = lower if lower >= sys.float_info.min else 0.0
-    return Probability(math.exp(log_value), lower, min(upper, 1.0), log_value, log_lower, log_upper)
+    log_value = logs.clamp(part_value - whole_value if math.isfinite(whole_value) else logs.lower)
+    return Probability(*map(float, (bounds.clamp(math.exp(log_value)), *bounds, log_value, *logs)))
 
 
 def check_finite(model: MRF | SpinModel) -> None:

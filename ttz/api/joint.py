@@ -11,10 +11,12 @@ import numpy as np
 from ttz.api.inference import Marginals, marginal_method
 from ttz.api.repeats import Repeats, open_repeats
 from ttz.api.solve import make_result
+from ttz.core.budget import Budget
 from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.proof.estimate import Estimate
 from ttz.core.result import Result
+from ttz.engines.observables.solves import copy_cost
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import state_offsets
 from ttz.models.checks import MAX_ARITY
@@ -23,6 +25,8 @@ from ttz.models.spin import SpinModel
 
 _MOST_RUNS = 64
 """Beyond so many, a method that proves its ln Z is run once instead, with a table of ones over the variables."""
+_TRIAL_SHARE = 1 / 10
+"""Where there are more runs than that, each may take this share of what is left, so that they show their true cost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,17 +107,44 @@ def _scope(model: MRF, variables: Any, by_number: bool | None) -> list[int]:
     return scope
 
 
+class _Forecast:
+    """The work that the chain rule still needs, from the mean cost of its runs and the states that they left possible.
+
+    Without zeros in the tables, every state is possible, so the number of runs is known from the start.
+    """
+
+    def __init__(self, graph: FactorGraph, free: list[int], budget: Budget) -> None:
+        self._budget, self._start, self._least_cost = budget, budget.used, copy_cost(graph)[0]
+        has_zeros = any(group.tables.min() == -np.inf for group in graph.groups)
+        self._branching = np.where(has_zeros, 1.0, graph.cardinalities[free[:-1]])
+        self._visits = np.zeros(len(self._branching))
+
+    def note(self, depth: int, possible: int) -> None:
+        """A run with ``depth`` variables fixed left so many states of the next one possible."""
+        self._visits[depth] += 1
+        self._branching[depth] += (possible - self._branching[depth]) / self._visits[depth]
+
+    def require(self, done: int) -> None:
+        """Refuse the other runs if they would take more than is left of the budget."""
+        runs = 1 + float(np.cumprod(self._branching).sum())
+        cost = max((self._budget.used - self._start) / max(done, 1), self._least_cost)
+        self._budget.require(f"this joint marginal needs about {runs:,.0f} runs, and that", (runs - done) * cost)
+
+
 def _by_chain_rule(repeats: Repeats, scope: list[int], free: list[int], runs: int) -> tuple[np.ndarray, list[Estimate]]:
     """One run for each joint state of the first k ``free`` variables gives the next one's conditional marginal."""
     model, solves = repeats.tables, repeats.solves
     table = np.zeros(model.cardinalities[scope])
     found: list[Estimate] = []
     waiting: list[tuple[dict[int, int], float]] = [({}, 1.0)]
+    forecast = _Forecast(repeats.graph, free, solves.budget)
     while waiting:
         given, probability = waiting.pop()
         solves.require_time("this joint marginal", len(found), runs)
+        if runs > _MOST_RUNS:
+            forecast.require(len(found))
         graph = FactorGraph.from_model(model.with_evidence(given, by_number=True)) if given else repeats.graph
-        beliefs = solves.beliefs(graph, 1 / (runs - len(found)))
+        beliefs = solves.beliefs(graph, _TRIAL_SHARE if runs > _MOST_RUNS else 1 / (runs - len(found)))
         if given and beliefs.estimate.upper == -math.inf:
             continue
         repeats.check(beliefs.estimate)
@@ -127,6 +158,7 @@ def _by_chain_rule(repeats: Repeats, scope: list[int], free: list[int], runs: in
         if v == free[-1]:
             table[cell] = own
         else:
+            forecast.note(len(given), int(np.count_nonzero(own)))
             waiting += [(given | {v: state}, own[state]) for state in np.flatnonzero(own).tolist()]
     if not table.any():
         repeats.check(Estimate(-math.inf))

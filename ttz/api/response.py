@@ -1,16 +1,18 @@
 """Means, variances and covariances: by susceptibility propagation, or from the marginals of any method."""
 
-from dataclasses import dataclass
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ttz.api.graphs import open_graph
-from ttz.api.methods import get_method
+from ttz.api.inference import marginal_method
 from ttz.api.repeats import open_repeats
 from ttz.api.solve import check_fit, check_model
 from ttz.core import prices
-from ttz.core.budget import Budget, open_budget
+from ttz.core.budget import Budget, BudgetError, open_budget
 from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
@@ -22,12 +24,14 @@ from ttz.engines.estimators.spins.gaussian import Gaussian
 from ttz.engines.estimators.spins.naive import naive_state
 from ttz.engines.estimators.spins.system import SiteState, SpinSystem
 from ttz.engines.estimators.tap import solve_tap
+from ttz.engines.method import Method
 from ttz.engines.observables.covariances import covariances
+from ttz.graph.proof.states import state_offsets
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
 
-_LINEAR_RESPONSE = ("adaptive_tap", "tap", "mean_field")
-_BY_MARGINALS = ("auto", "exact", "tt", "bp")
+_ACCURATE_SHARE = 0.8
+"""``"auto"`` gives this share of the budget to the marginals, and keeps the rest for adaptive TAP."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,8 @@ class Susceptibility(Displayed):
     reaction : ndarray, shape (n,)
         The Onsager terms Lambda in ``chi = inv(diag(Lambda + 1 / variances) - J)`` of the two TAP methods; else zero.
     converged : bool
-        Whether the iteration settled, or every run of the method converged.
+        Whether the iteration settled, or every run of the method converged. Under ``"auto"`` it says that the
+        figures are accurate.
     """
 
     means: np.ndarray
@@ -54,24 +59,26 @@ class Susceptibility(Displayed):
 
 
 @default_errstate()
-def susceptibility(model: MRF | SpinModel, method: str = "adaptive_tap", **options: Any) -> Susceptibility:
+def susceptibility(model: MRF | SpinModel, method: str = "auto", **options: Any) -> Susceptibility:
     """Estimate the variables' means and covariances.
 
     Parameters
     ----------
-    model : SpinModel, or MRF with binary tables
-        States 0 and 1 of an MRF count as spins -1 and +1. An observed variable has variance 0.
-    method : {"adaptive_tap", "mean_field", "tap", "auto", "exact", "tt", "bp"}
-        The first three are improved susceptibility propagation (Yasuda and Tanaka), and the plain one at the naive
-        and the TAP solution; they need positive tables. The others are as accurate as their marginals, which they
-        find once, and again for each variable and each of its values but one.
+    model : SpinModel or MRF
+        The states of an MRF's variable have the values of their labels, if those are numbers. Otherwise states 0 and
+        1 count as spins -1 and +1. An observed variable has variance 0.
+    method : {"auto", "exact", "tt", "bp", "adaptive_tap", "mean_field", "tap"}
+        The first four are as accurate as their marginals, which they find once, and again for each variable and each
+        of its values but one. Where that is out of reach, ``"auto"`` gives the answer of ``"adaptive_tap"``, with
+        ``converged=False``. The last three are improved susceptibility propagation (Yasuda and Tanaka), and the plain
+        one at the naive and the TAP solution; they need positive tables.
     **options
         As for that method in :func:`ttz.partition_function`. The limits cover all runs.
 
     Raises
     ------
     ValueError
-        If the model does not convert to spins, or the plain response is infinite.
+        If the states have no values, or the plain response is infinite.
     BudgetError
         If three n x n matrices do not fit in ``memory_limit``, or the work does not fit the budget.
 
@@ -79,62 +86,97 @@ def susceptibility(model: MRF | SpinModel, method: str = "adaptive_tap", **optio
     --------
     >>> pair = SpinModel([0.0, 0.0], {(0, 1): 0.5})
     >>> susceptibility(pair).chi.round(3)
+    array([[1.   , 0.462],
+           [0.462, 1.   ]])
+    >>> susceptibility(pair, "adaptive_tap").chi.round(3)
     array([[1.   , 0.414],
            [0.414, 1.   ]])
     >>> susceptibility(pair, "mean_field").chi.round(3)
     array([[1.333, 0.667],
            [0.667, 1.333]])
-    >>> susceptibility(pair, "auto").chi.round(3)
-    array([[1.   , 0.462],
-           [0.462, 1.   ]])
     """
-    if method not in _LINEAR_RESPONSE + _BY_MARGINALS:
-        raise ValueError(
-            f"unknown method {method!r} for susceptibility. Choose 'adaptive_tap' for improved susceptibility "
-            "propagation, 'mean_field' for the plain one, 'tap' for the plain one at the TAP solution, or one of "
-            f"{', '.join(map(repr, _BY_MARGINALS))} for the response of its marginals."
-        )
+    chosen = marginal_method(method)
     check_model(model)
-    parsed, n = get_method(method).parse(options), model.n_variables
+    parsed, n = chosen.parse(options), model.n_variables
     job, advice = f"the {n:,} x {n:,} matrix chi", "Use ttz.marginals for the means alone"
     require_memory(3 * 8 * n * n, Budget(parsed), job, advice)
-    if isinstance(model, SpinModel):
-        check_fit(model, get_method(method))
-    elif model.cardinalities.max(initial=0) > 2:
-        raise ValueError(
-            f"variable {model.cardinalities.argmax()} has {model.cardinalities.max()} states, which have no "
-            "numeric values. Write the model as a ttz.SpinModel, or use ttz.marginals."
-        )
-    if method in _BY_MARGINALS and (isinstance(model, MRF) or model.domain == "finite"):
+    if isinstance(model, SpinModel) and model.domain != "finite":
+        if method == "auto" and model.domain == "interval":
+            with open_budget(parsed, n) as budget:
+                return _by_adaptive_tap(model, budget)
+        check_fit(model, chosen)
+    elif not _is_mean_field(chosen):
         return _by_marginals(model, method, parsed)
     with open_budget(parsed, n) as budget:
-        cubes = 0 if method == "adaptive_tap" else 4 * n**3 * prices.FLOP
-        budget.require(job, work := cubes + 15 * n * n * prices.ENTRY)
-        with budget.at_most(budget.remaining - work):
-            if isinstance(model, SpinModel):
-                return _respond(model, method, parsed, budget)
-            with open_graph(model, budget) as (_, graph):
-                spins = BinarySpins(graph, method, budget)
-            if spins.constant == -np.inf:
+        return _by_linear_response(model, method, parsed, budget)
+
+
+def _is_mean_field(method: Method) -> bool:
+    """Whether the method works on spins themselves, so that its solution has a linear response."""
+    return issubclass(method.options, StartOptions)
+
+
+def _state_values(model: MRF) -> np.ndarray:
+    """The value of each state, one variable after another."""
+    values: list[float] = []
+    for v, count in enumerate(model.cardinalities.tolist()):
+        own: list[float] = []
+        with suppress(TypeError, ValueError, OverflowError):
+            own = [float(label) for label in model.state_labels[v]]  # type: ignore[arg-type, index]
+        if not (len(set(own)) == count and all(map(math.isfinite, own))):
+            if count > 2:
                 raise ValueError(
-                    "the model has no distribution: Z is 0, since its zeros or evidence rule out every state"
+                    f"variable {v} has {count} states, which have no numeric values. Give the model numbers as "
+                    "state_labels, write it as a ttz.SpinModel, or use ttz.marginals."
                 )
-            states = spins.pruned.original_states(np.zeros(n, dtype=np.int64))
-            states[list(model.evidence)] = list(model.evidence.values())
-            return _with_fixed(_respond(spins.model, method, parsed, budget), spins.free, 2.0 * states - 1)
+            own = [-1.0, 1.0][:count]
+        values += own
+    return np.array(values)
 
 
 def _by_marginals(model: MRF | SpinModel, method: str, options: Options) -> Susceptibility:
-    values = np.array(model.values if isinstance(model, SpinModel) else (-1.0, 1.0))
-    with (
-        open_repeats(model, method, options, copies=0) as repeats,
-        repeats.solves.budget.holding(16 * model.n_variables**2),
-    ):
-        means, chi, converged = covariances(repeats.graph, values, repeats.solves, repeats.check)
-    found = Susceptibility(means, chi.diagonal().copy(), chi, np.zeros(len(means)), converged)
-    fixed, evidence = np.full(model.n_variables, values[0]), repeats.tables.evidence
-    fixed[list(evidence)] = values[list(evidence.values())]
-    return _with_fixed(found, np.flatnonzero(repeats.graph.cardinalities > 1), fixed)
+    n = model.n_variables
+    with open_repeats(model, method, options, copies=0) as repeats:
+        tables, budget = repeats.tables, repeats.solves.budget
+        possible = np.ones(tables.cardinalities.sum(), dtype=bool)
+        offsets = state_offsets(tables.cardinalities)
+        for v, state in tables.evidence.items():
+            possible[offsets[v] : offsets[v + 1]] = np.arange(tables.cardinalities[v]) == state
+        values, share = _state_values(tables)[possible], _ACCURATE_SHARE if method == "auto" else 1.0
+        try:
+            with budget.holding(16 * n * n), budget.at_most(share * budget.remaining):
+                means, chi, converged = covariances(repeats.graph, values, repeats.solves, repeats.check)
+        except BudgetError:
+            if method == "auto":
+                with suppress(ValueError):  # it takes neither zeros nor tables with more than two states
+                    return _by_adaptive_tap(model, budget)
+            raise
+    return Susceptibility(means, chi.diagonal().copy(), chi, np.zeros(n), converged)
+
+
+def _by_adaptive_tap(model: MRF | SpinModel, budget: Budget) -> Susceptibility:
+    """What ``"auto"`` gives where no accurate answer is in reach."""
+    return replace(_by_linear_response(model, "adaptive_tap", StartOptions(), budget), converged=False)
+
+
+def _by_linear_response(model: MRF | SpinModel, method: str, options: Options, budget: Budget) -> Susceptibility:
+    n = model.n_variables
+    cubes = 0 if method == "adaptive_tap" else 4 * n**3 * prices.FLOP
+    budget.require(f"the {n:,} x {n:,} matrix chi", work := cubes + 15 * n * n * prices.ENTRY)
+    with budget.at_most(budget.remaining - work):
+        if isinstance(model, SpinModel):
+            return _respond(model, method, options, budget)
+        values = _state_values(model)
+        with open_graph(model, budget) as (_, graph):
+            spins = BinarySpins(graph, method, budget)
+        if spins.constant == -np.inf:
+            raise ValueError("the model has no distribution: Z is 0, since its zeros or evidence rule out every state")
+        ends = []
+        for states in (np.zeros(n, dtype=np.int64), spins.pruned.graph.cardinalities - 1):
+            states = spins.pruned.original_states(states)
+            states[list(model.evidence)] = list(model.evidence.values())
+            ends.append(values[state_offsets(model.cardinalities)[:-1] + states])
+        return _in_values(_respond(spins.model, method, options, budget), spins.free, *ends)
 
 
 def _respond(model: SpinModel, method: str, options: Options, budget: Budget) -> Susceptibility:
@@ -169,12 +211,15 @@ def _linear_response(system: SpinSystem, state: SiteState) -> np.ndarray:
     return chi
 
 
-def _with_fixed(found: Susceptibility, free: np.ndarray, means: np.ndarray) -> Susceptibility:
-    """Put back the variables that evidence or zeros fix, whose values are in ``means``."""
-    n = len(means)
-    if len(free) == n:
-        return found
-    variances, reaction, chi = np.zeros(n), np.zeros(n), np.zeros((n, n))
-    means[free], variances[free], reaction[free] = found.means, found.variances, found.reaction
-    chi[np.ix_(free, free)] = found.chi
+def _in_values(found: Susceptibility, free: np.ndarray, down: np.ndarray, up: np.ndarray) -> Susceptibility:
+    """From the spins of the ``free`` variables to all variables, whose values at -1 and +1 are ``down`` and ``up``."""
+    n, means, unit = len(down), (down + up) / 2, (up - down)[free] / 2
+    variances, reaction, chi = np.zeros(n), np.zeros(n), found.chi
+    means[free] += unit * found.means
+    variances[free], reaction[free] = unit**2 * found.variances, found.reaction / unit**2
+    chi *= unit
+    chi *= unit[:, None]
+    if len(free) < n:
+        chi = np.zeros((n, n))
+        chi[np.ix_(free, free)] = found.chi
     return Susceptibility(means, variances, chi, reaction, found.converged)

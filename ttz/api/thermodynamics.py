@@ -12,9 +12,8 @@ from ttz.core import prices
 from ttz.core.display import DisplayedInColumns
 from ttz.core.errstate import default_errstate
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.observables.proof.slopes import entropy
 from ttz.engines.observables.solves import Solves, copy_cost
-from ttz.engines.observables.thermodynamics import Curve, Temperature
+from ttz.engines.observables.thermodynamics import Curve
 from ttz.graph.proof.factor_graph import largest_magnitudes
 from ttz.models.checks import MAX_LOG_WEIGHT
 from ttz.models.couplings import finite_array
@@ -41,7 +40,8 @@ class Thermodynamics(DisplayedInColumns):
     heat_capacity_error
         An estimate of its error, which is no guarantee.
     converged
-        Whether the run for ln Z converged, and ``heat_capacity_error`` is below 0.1% or 1e-6.
+        Whether the run for ln Z converged, ``heat_capacity_error`` is below 0.1% or 1e-6, and the estimated error of
+        the energy is below 0.1%.
     """
 
     betas: np.ndarray
@@ -89,35 +89,23 @@ def thermodynamics(model: MRF | SpinModel, betas: ArrayLike, method: str = "auto
     parsed = get_method(method).parse(options)
     given = finite_array(betas, "betas")
     distinct, places = np.unique(given.ravel(), return_inverse=True)
-    with open_repeats(model, method, parsed, copies=1) as repeats:
+    with open_repeats(model, method, parsed, copies=2) as repeats:
         graph, solves = repeats.graph, repeats.solves
         largest = max([1.0, abs(graph.constant), *(largest_magnitudes(g.tables).max() for g in graph.groups)])
         if np.abs(distinct).max(initial=0.0) > MAX_LOG_WEIGHT / largest:
             raise ValueError(f"betas times the log weights, and betas themselves, must stay within {MAX_LOG_WEIGHT:g}")
         work = 2 * copy_cost(graph)[0] + 100 * prices.CALL
         solves.budget.require(f"a look at {len(distinct):,} temperatures", len(distinct) * work, 4000 * len(distinct))
-        curve = Curve(graph, solves, lambda centre: _beside(centre, solves))
+        curve = Curve(graph, solves, lambda centre: _solves_nearby(centre, solves))
         found = curve.trace(distinct.tolist(), repeats.check) if len(distinct) else []
-        *columns, converged = np.array([_figures(own) for own in found]).reshape(-1, 12)[places].T
+        *columns, converged = np.array([np.hstack(own) for own in found]).reshape(-1, 12)[places].T
     return Thermodynamics(given, *(column.reshape(given.shape) for column in [*columns, converged > 0]))
 
 
-def _beside(centre: Estimate, solves: Solves) -> Solves:
+def _solves_nearby(centre: Estimate, solves: Solves) -> Solves:
     """Where a sweep gave the centre, sweeps without a certificate are several times quicker, and can be finer."""
     name, sweep = solves.method.name, get_method("tt")
     if name != "tt" and not (name == "auto" and centre.details.get("log_z_from") == "tt"):
         return solves
     own = {key: value for key, value in vars(solves.options).items() if key in sweep.option_names}
     return Solves(sweep, sweep.parse(own | {"certify": False, "tol": min(own["tol"], _FINE)}), solves.budget)
-
-
-def _figures(own: Temperature) -> list[float]:
-    assert own.found is not None
-    mean, variance, error = own.found
-    bounds, log_z, square = entropy(own.point, own.energy), own.centre.log_z, own.beta**2
-    return [
-        *(log_z, *own.centre.interval),
-        *(0.0 - mean, *own.energy),
-        *(bounds.clamp(log_z - own.beta * mean), *bounds),
-        *(square * variance, square * error if square else 0.0, own.converged),
-    ]

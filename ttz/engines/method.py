@@ -18,6 +18,7 @@ class Method:
     ``solve_spins`` gets the ``SpinModel`` itself when its domain is in ``spin_domains``
     (``"finite"``, ``"interval"``, ``"real"``). Any other finite one becomes tables first.
     ``spin_marginals`` gets a finite ``SpinModel`` and the graph of its tables, and takes the place of ``marginals``.
+    With ``gradient_only``, ``marginals`` gives a gradient that serves for fitting, but may be negative or above 1.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Method:
     solve_spins: Callable[[Any, Any, Budget], Estimate] | None = None
     spin_domains: tuple[str, ...] = ()
     spin_marginals: Callable[[Any, FactorGraph, Any, Budget], Beliefs] | None = None
+    gradient_only: bool = False
 
     @property
     def option_names(self) -> tuple[str, ...]:

@@ -21,17 +21,12 @@ from ttz.learning.family import Features, LogLinear
 from ttz.learning.likelihood import LogLikelihood, certify
 from ttz.learning.limits import CallLimits, PlannedSums, open_limits
 from ttz.learning.objectives import Loss, NegativeLogLikelihood, NegativePseudoLikelihood
-from ttz.learning.proof.layout import HIDDEN
-from ttz.learning.search import MEMORY, WeightSearch
+from ttz.learning.search import CHECKPOINTS, MEMORY
+from ttz.learning.training import CONVERGED, Training
 from ttz.models.mrf import MRF
 
 PSEUDO_LIKELIHOOD = "pseudo_likelihood"
 SHARED_OPTIONS = tuple(option.name for option in fields(Options))
-
-_FLATNESS = 100
-"""Hidden labels flatten the loss, so the search then aims at a gradient this many times below the tolerance."""
-_NUDGE = 0.1
-"""The size, in the log tables, of the random start that breaks the symmetry of a variable which is never shown."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +41,10 @@ class Fit(Displayed):
         The largest absolute entry of the gradient of the penalised mean loss, as the training method sees it.
         Infinite if the time ran out before it was found once.
     converged : bool
-        Whether ``gradient <= gradient_tol``, and the method converged on each model at these weights.
+        Whether the weights are a maximum: ``gradient <= gradient_tol``, they have stopped moving, and the method
+        converged on each model at these weights.
+    message : str
+        ``"converged"``, or the reason why not, such as that the likelihood has no maximum.
     iterations, seconds
         What the training took.
     """
@@ -55,6 +53,7 @@ class Fit(Displayed):
     weights: np.ndarray
     gradient: float
     converged: bool
+    message: str
     iterations: int
     method: str
     seconds: float
@@ -105,11 +104,10 @@ class Fit(Displayed):
         return chosen.model(self.weights[self._examples.index.positions(chosen.index)], features)
 
     def __str__(self) -> str:
-        state = "converged" if self.converged else "not converged"
         return (
             f"log-likelihood {self.log_likelihood}\n"
             f"{len(self.weights)} weights, gradient {self.gradient:.1e} after {self.iterations} iterations\n"
-            f"method {self.method}, {state}, {self.seconds:.2f} s"
+            f"method {self.method}, {self.seconds:.2f} s, {self.message}"
         )
 
 
@@ -141,11 +139,13 @@ def fit(
         What finds ln Z and its gradient: a method of :func:`ttz.marginals`, ``"sum_all"`` or ``"taylor"``.
         ``"pseudo_likelihood"`` maximises that in place of the likelihood.
     l2 : float
-        The penalty. Without one, a state that the data never show sends weights towards infinity.
+        The penalty. Without one, separable data or a state that they never show leave no maximum, and the result
+        says so.
     initial : array, optional
         The weights to start from. By default zeros; or small random ones, if some variable is never shown.
     gradient_tol, max_iterations
-        Stop when no entry of the gradient is larger than the one, or after the other.
+        Stop when no entry of the gradient is larger than the one, or after the other. The entry of a feature whose
+        size is below 1 is divided by that size first.
     **options
         The method's options. ``time_limit`` and ``memory_limit`` hold for the whole call, and ``effort`` for each
         ln Z. ``progress`` shows the iterations.
@@ -168,20 +168,20 @@ def fit(
     shown, delay = (watched(), DELAY) if parsed.progress is None else (parsed.progress, 0.0)
     with open_limits(parsed) as limits, tqdm(unit=" iterations", leave=False, disable=not shown, delay=delay) as bar:
         examples = read_examples(family, states, features, limits)
-        limits.require("the optimiser", 0.0, 8 * (2 * MEMORY + 20) * examples.index.size)
-        scales = _scales(examples, l2)
-        aim = gradient_tol / _FLATNESS if examples.has_hidden else gradient_tol
-        search = WeightSearch(_start(examples, initial, limits), aim, int(max_iterations), bar.update)
+        limits.require("the optimiser", 0.0, 8 * (2 * MEMORY + 2 * CHECKPOINTS + 20) * examples.index.size)
+        training = Training(examples, initial, limits.budget.rng, l2, gradient_tol, int(max_iterations), bar.update)
         try:
-            search.run(_penalised(examples, method, options, l2, limits), scales, gradient_tol)
+            training.run(_penalised(examples, method, options, l2, limits))
         except BudgetError:
-            if search.at is None and not limits.expired:
+            if training.best.at is None and not limits.expired:
                 raise
-    converged = search.at is not None and search.at.sound and bool(search.steepness <= gradient_tol)
+        best, message = training.best, training.outcome()
+    gradient = math.inf if best.at is None else float(np.abs(best.at.gradient).max())
     shared = {name: value for name, value in options.items() if name in SHARED_OPTIONS}
     seconds = time.perf_counter() - start
     kept = family if isinstance(family, LogLinear) else tuple(family)
-    return Fit(kept, search.weights, search.steepness, converged, search.iterations, method, seconds, examples, shared)
+    found = best.weights, gradient, message == CONVERGED, message, training.iterations
+    return Fit(kept, *found, method, seconds, examples, shared)
 
 
 def _parse(method: str, options: dict[str, Any]) -> Options:
@@ -213,30 +213,3 @@ def _penalised(
         return Loss(value + l2 / 2 * float(weights @ weights), gradient + l2 * weights, sound)
 
     return penalised
-
-
-def _scales(examples: Examples, l2: float) -> np.ndarray:
-    """How strongly each weight acts on the loss, so that the units of a feature do not matter."""
-    squares = np.zeros(examples.index.size)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for batch in examples.batches:
-            squares[batch.positions] += batch.family.sensitivities(batch.inputs, batch.counts)
-    if not np.isfinite(squares).all():
-        raise ValueError("the squares of the features and tables overflow: rescale them")
-    scales = np.sqrt(squares / examples.count + l2)
-    return np.where(scales > 0, scales, 1.0)
-
-
-def _start(examples: Examples, initial: ArrayLike | None, limits: CallLimits) -> np.ndarray:
-    """At zero weights nothing tells the states of a variable apart if no example shows it, and nothing ever would."""
-    if initial is not None:
-        weights = examples.index.read(initial)
-        for batch in examples.batches:
-            batch.family.contributions.errors(weights[batch.positions], batch.inputs)
-        return weights
-    shown: dict[LogLinear, np.ndarray] = {}
-    for batch in examples.batches:
-        shown[batch.family] = np.maximum(shown.get(batch.family, HIDDEN), batch.states.max(axis=0))
-    if all(states.min() > HIDDEN for states in shown.values()):
-        return np.zeros(examples.index.size)
-    return _NUDGE * limits.budget.rng.standard_normal(examples.index.size) / _scales(examples, 0.0)

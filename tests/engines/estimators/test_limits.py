@@ -64,3 +64,12 @@ def test_chi_past_the_budget_is_refused():
 def test_a_given_reference_needs_no_budget():
     result = ttz.partition_function(sherrington_kirkpatrick(6), "n_vicinity", reference=[0] * 6, effort=1e-9)
     assert result.converged
+
+
+@pytest.mark.parametrize("method", ["mean_field", "n_vicinity", "bp", "tap"])
+def test_huge_log_weights_get_an_answer_at_every_small_effort(method):
+    rng = np.random.default_rng(0)
+    edges = ttz.models.lattice_edges((3, 3))
+    model = ttz.MRF([2] * 9, [(edge, 1e30 * rng.uniform(-1, 1, (2, 2))) for edge in edges], log=True)
+    for effort in [3.6e-5, *np.geomspace(1e-6, 3e-4, 22)]:
+        assert np.isfinite(ttz.partition_function(model, method, effort=effort).log_z)

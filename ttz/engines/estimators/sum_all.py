@@ -22,4 +22,4 @@ def _gradient(graph: FactorGraph, options: Options, budget: Budget) -> Beliefs:
     return moments.gradient(_formula(moments))
 
 
-METHOD = Method("sum_all", Options, _solve, marginals=_gradient)
+METHOD = Method("sum_all", Options, _solve, marginals=_gradient, gradient_only=True)

@@ -45,4 +45,4 @@ def _gradient(graph: FactorGraph, options: TaylorOptions, budget: Budget) -> Bel
     return moments.gradient(_formula(moments, options.expansion_point))
 
 
-METHOD = Method("taylor", TaylorOptions, _solve, marginals=_gradient)
+METHOD = Method("taylor", TaylorOptions, _solve, marginals=_gradient, gradient_only=True)

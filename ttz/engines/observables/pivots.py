@@ -17,8 +17,9 @@ from ttz.engines.observables.solves import Solves, noise
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 
 _MOST_CASES = 32
+"""Each joint state of the pivots is one more run. With more than this, the links are added to the graph instead."""
 _SMALL_MODEL = 64
-"""On so few variables, a method that proves its bounds takes new links in its stride."""
+"""On so few variables, a method that proves its bounds is not slowed by new links."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,10 @@ class SplitSolves(Solves):
         log_z = float(logsumexp([own.log_z for own in possible]))
         error = sum(math.exp(own.log_z - log_z) * noise(own) for own in possible)
         converged = all(map(self.met_aim, found))
-        return Estimate(interval.clamp(log_z), *interval, converged, {"error_estimate": error})
+        return Estimate(interval.clamp(log_z), *interval, converged, error_estimate=error)
 
 
-def sparing_links(graph: FactorGraph, observable: Observable, solves: Solves) -> Solves:
+def avoiding_new_links(graph: FactorGraph, observable: Observable, solves: Solves) -> Solves:
     """Runs with pivots, if a few of those leave each table that the observable added to ``graph`` one variable."""
     sizes, known = graph.cardinalities, max((int(group.index.max()) for group in graph.groups), default=-1)
     if observable.host is graph or (solves.proves and np.count_nonzero(sizes > 1) <= _SMALL_MODEL):

@@ -64,7 +64,8 @@ def copy_cost(graph: FactorGraph) -> tuple[float, float]:
 
 def noise(found: Estimate) -> float:
     """How far ``log_z`` may be from a smooth curve through its method's values."""
-    error = min(found.width, found.details.get("error_estimate", math.inf))
+    guess = found.details.get("error_estimate", math.inf) if found.error_estimate is None else found.error_estimate
+    error = min(found.width, guess)
     if error == math.inf:  # a closed form, or the stationary value of an iteration
         error = (1e-6 if found.converged is False else 1e-13) * (1 + abs(found.log_z))
     return max(error, 4 * UNIT * (1 + abs(found.log_z)))

@@ -49,7 +49,7 @@ def anneal(
     while beta < 1:
         step += 1
         progress = max(step / steps, 1 - (budget.remaining - work) / allowed) if allowed > 0 else 1.0
-        following = max(min(math.expm1(bend * progress) / math.expm1(bend), 1.0), beta)
+        following = max(math.expm1(bend * min(progress, 1.0)) / math.expm1(bend), beta)
         log_weights += chains.advance(beta, following)
         beta = following
         budget.spend(work)

@@ -10,14 +10,14 @@ Triple = tuple[CurvePoint, CurvePoint, CurvePoint]
 
 def mean_interval(observable: Observable, triples: list[Triple]) -> Interval:
     """(E18): the observable's mean. Each point encloses ln Z of ``tilted(observable, t)``; each middle t is 0."""
-    values = value_range(list(observable.stacks.values()))
-    found = _within(values, [triple for triple in triples if triple[1].t == 0])
-    return found.shifted(observable.constant, observable.error)
+    stacks, offset = list(observable.stacks.values()), (observable.constant, observable.error)
+    found = _within(value_range(stacks), [triple for triple in triples if triple[1].t == 0])
+    return found.shifted(*offset) & value_range(stacks, *offset)
 
 
 def log_weight_range(graph: FactorGraph) -> Interval:
     """(E14): encloses the model's log weight at every state of positive weight."""
-    return value_range([group.tables for group in graph.groups]).shifted(graph.constant, graph.error)
+    return value_range([group.tables for group in graph.groups], graph.constant, graph.error)
 
 
 def energy_interval(log_weights: Interval, beta: float, triples: list[Triple]) -> Interval:

@@ -33,7 +33,7 @@ def slope(left: CurvePoint, centre: CurvePoint, right: CurvePoint, spread: float
         return found
     lower = (1 - share) * low_right - (1 + share) * high_left + 2 * share * low
     upper = (1 + share) * high_right - (1 - share) * low_left - 2 * share * low
-    return found & _outward(lower / (2 * step), upper / (2 * step))
+    return found & outward(lower / (2 * step), upper / (2 * step))
 
 
 def secant(left: CurvePoint, right: CurvePoint) -> Interval:
@@ -43,7 +43,7 @@ def secant(left: CurvePoint, right: CurvePoint) -> Interval:
     step = Fraction(right.t) - Fraction(left.t)
     lower = Fraction(right.log_z.lower) - Fraction(left.log_z.upper)
     upper = Fraction(right.log_z.upper) - Fraction(left.log_z.lower)
-    return _outward(lower / step, upper / step)
+    return outward(lower / step, upper / step)
 
 
 def entropy(point: CurvePoint, energy: Interval) -> Interval:
@@ -51,10 +51,11 @@ def entropy(point: CurvePoint, energy: Interval) -> Interval:
     if not all(map(math.isfinite, (*point.log_z, *energy))):
         return Interval(0.0)
     low, high = sorted(Fraction(point.t) * Fraction(end) for end in energy)
-    return Interval(0.0) & _outward(Fraction(point.log_z.lower) + low, Fraction(point.log_z.upper) + high)
+    return Interval(0.0) & outward(Fraction(point.log_z.lower) + low, Fraction(point.log_z.upper) + high)
 
 
-def _outward(lower: Fraction, upper: Fraction) -> Interval:
+def outward(lower: Fraction, upper: Fraction) -> Interval:
+    """Floats around two exact numbers."""
     return Interval(
         down(float(min(lower, _LARGEST))) if lower > -_LARGEST else -math.inf,
         up(float(max(upper, -_LARGEST))) if upper < _LARGEST else math.inf,

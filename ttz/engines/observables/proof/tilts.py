@@ -14,8 +14,8 @@ from ttz.graph.proof.bounds import MAX_TOTAL
 from ttz.graph.proof.factor_graph import FactorGraph, largest_magnitudes, regroup, take
 
 _SMALLEST = math.nextafter(0.0, 1.0)  # unlike math.ulp, this is right if imported under flush-to-zero
-_HOSPITABLE = 1e3
-"""A table with larger log weights takes in no term, since it would round most of a small tilt away."""
+_LARGEST_HOST = 1e3
+"""A table with larger log weights is given no term, since it would round most of a small tilt away."""
 
 Homes = dict[frozenset[int], tuple[int, int]]
 
@@ -65,7 +65,7 @@ def _homes(graph: FactorGraph, terms: FactorGraph) -> Homes:
     for g, group in enumerate(graph.groups):
         rows = np.flatnonzero(wanted[group.scopes].all(axis=1) & (group.scopes.shape[1] in arities))
         if len(rows):
-            rows = rows[largest_magnitudes(group.tables[rows]) <= _HOSPITABLE]
+            rows = rows[largest_magnitudes(group.tables[rows]) <= _LARGEST_HOST]
             scopes = map(frozenset, group.scopes[rows].tolist())
             homes |= {scope: (g, row) for scope, row in zip(scopes, rows.tolist(), strict=True)}
     return homes
@@ -100,9 +100,16 @@ def _times(factor: float, stack: np.ndarray) -> tuple[np.ndarray, float]:
     return product, UNIT * float((abs(factor) * largest).sum()) + len(stack) * _SMALLEST
 
 
-def value_range(stacks: list[np.ndarray]) -> Interval:
-    """(E14): encloses the sum of one finite entry from each table."""
+def value_range(stacks: list[np.ndarray], constant: float = 0.0, error: float = 0.0) -> Interval:
+    """(E14): encloses the sum of one finite entry from each table, and of a number within ``error`` of ``constant``."""
     flats = [stack.reshape(len(stack), -1) for stack in stacks]
     lowest = [flat.min(axis=1, where=flat > -np.inf, initial=np.inf) for flat in flats]
-    ends = (np.concatenate([[0.0], *own]) for own in (lowest, [flat.max(axis=1) for flat in flats]))
-    return Interval.sum([Interval(*map(math.fsum, ends))])
+    lower = -_sum_above(-np.concatenate([[constant, -error], *lowest]))
+    return Interval(lower + 0.0, _sum_above(np.concatenate([[constant, error], *(flat.max(axis=1) for flat in flats)])))
+
+
+def _sum_above(terms: np.ndarray) -> float:
+    """The least float that is not below the exact sum. A second ``fsum`` gives the sign of the first one's error."""
+    listed = terms.tolist()
+    total = math.fsum(listed)
+    return up(total) if math.isfinite(total) and math.fsum([*listed, -total]) > 0 else total
