@@ -78,7 +78,7 @@ def test_tap(case):
 def test_adaptive_tap(case):
     result, expected = ttz.partition_function(build(case), "adaptive_tap"), case["adaptive_tap"]
     assert result.converged and result.log_z == close(expected["log_z"])
-    found = ttz.susceptibility(build(case))
+    found = ttz.susceptibility(build(case), "adaptive_tap")
     assert found.means == close(expected["m"])
     assert found.variances == close(expected["s"])
     assert found.reaction == close(expected["Lambda"])
@@ -92,7 +92,7 @@ def test_terms_of_three_spins(case, as_tables):
     result = ttz.partition_function(model, "adaptive_tap")
     assert result.log_z == close(expected["log_z_corrected"])
     assert result.details["log_z_plug_in"] == close(expected["log_z_plug_in"])
-    found = ttz.susceptibility(model)
+    found = ttz.susceptibility(model, "adaptive_tap")
     assert found.means == close(expected["m"])
     assert found.reaction == close(expected["Lambda"])
     tap = ttz.partition_function(model, "tap")

@@ -37,7 +37,7 @@ def test_adaptive_tap_is_exact_on_gaussians(seed, margin):
     precision = np.diag(model.lam) - model.J.toarray()
     mean = np.linalg.solve(precision, model.h)
     truth = (6 * math.log(2 * math.pi) - np.linalg.slogdet(precision)[1] + model.h @ mean) / 2
-    result, found = ttz.partition_function(model, "adaptive_tap"), ttz.susceptibility(model)
+    result, found = ttz.partition_function(model, "adaptive_tap"), ttz.susceptibility(model, "adaptive_tap")
     assert result.converged and result.log_z == pytest.approx(truth, abs=1e-8)
     assert found.means == pytest.approx(mean) and found.chi == pytest.approx(np.linalg.inv(precision))
 
@@ -155,8 +155,8 @@ def test_dense_matrices_past_the_memory_limit_are_refused():
 
 def test_susceptibility_keeps_the_numbers_of_observed_and_forced_spins():
     factors = [*grid(1, 4, beta=0.3).factors, ((3,), [-np.inf, 0.0])]
-    found = ttz.susceptibility(ttz.MRF([2] * 4, factors, log=True, evidence={0: 0}))
-    inner = ttz.susceptibility(ttz.SpinModel([-0.3, 0.3], {(0, 1): 0.3}))
+    found = ttz.susceptibility(ttz.MRF([2] * 4, factors, log=True, evidence={0: 0}), "adaptive_tap")
+    inner = ttz.susceptibility(ttz.SpinModel([-0.3, 0.3], {(0, 1): 0.3}), "adaptive_tap")
     assert found.means == pytest.approx([-1, *inner.means, 1])
     assert found.chi == pytest.approx(np.pad(inner.chi, 1))
 
