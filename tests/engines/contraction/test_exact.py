@@ -97,10 +97,10 @@ def test_large_grid_against_kac_ward():
     assert result.details["width_bits"] <= 21
 
 
-@pytest.mark.parametrize("beta", [1, 1000])
+@pytest.mark.parametrize("beta", [1, pytest.param(1000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("answer", [METHOD.solve, METHOD.marginals])
 def test_memory_limit_holds_by_slicing(answer, beta):
-    graph = FactorGraph.from_model(sherrington_kirkpatrick(17, h="uniform", beta=beta))
+    graph = FactorGraph.from_model(sherrington_kirkpatrick(19, h="uniform", beta=beta))
     free = METHOD.solve(graph, ExactOptions(), Budget())
     options = ExactOptions(memory_limit=1e6)
     tracemalloc.start()
@@ -177,8 +177,9 @@ def test_marginals_reuse_the_plan_for_new_tables():
     assert plan_exact(colder, Budget(), marginals=True) is plan
 
 
+@pytest.mark.slow
 def test_executor_gives_the_same_numbers():
-    model = sherrington_kirkpatrick(18, h="uniform")
+    model = sherrington_kirkpatrick(20, h="uniform")
     graph, limit = FactorGraph.from_model(model), {"memory_limit": 1e6}
     submitted = []
 

@@ -21,7 +21,7 @@ FLOOR_BITS = 500
 """A wide product raises what is further than this below its row's largest entry, so that nothing underflows."""
 MARGIN_BITS = 60
 """A sum this far above what raising may have added is kept. Any other is done again term by term."""
-CHUNK = 2**16
+CHUNK = 2**14
 
 
 class Narrow(NamedTuple):

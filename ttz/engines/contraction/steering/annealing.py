@@ -5,18 +5,23 @@ verification of quantum circuits" (arXiv:2108.05665).
 """
 
 import copy
+import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ttz.core import prices
 from ttz.engines.contraction.proof.steps import TensorNetwork
 from ttz.engines.contraction.steering.costs import StepPrices
-from ttz.engines.contraction.steering.orders import Meter
+from ttz.engines.contraction.steering.orders import POLL, Meter
+from ttz.engines.contraction.steering.rotations import compiled_rotate, rotate
 
-SECONDS_PER_MOVE = 3.5 * prices.STEP
-SWEEPS_PER_SLICE = 10
+LOAD_SECONDS = 2e6 * prices.STEP
+"""To import numba and load the compiled loop. Each search that uses it is charged, so that a call repeats exactly."""
 HEAVIEST = 500
 LARGEST_BITS = 400
+_SPARE_DRAWS = 4096
 
 
 class Tree:
@@ -39,7 +44,8 @@ class Tree:
         self.scopes = [sum(self.masks[v] for v in scope) for scope in network.scopes]
         self.n_leaves = len(self.scopes)
         self.inner = range(self.n_leaves, self.n_leaves + len(pairs))
-        self.sweep_seconds = SECONDS_PER_MOVE * (20 + len(pairs) * (1 + len(self.sizes) / 1000))
+        self.upkeep = 7 * prices.STEP * (20 + len(pairs) * (1 + len(self.sizes) / 1000))
+        """The nominal seconds of a few looks at every node."""
         self._arrange(pairs, ())
 
     def _arrange(self, pairs: list[tuple[int, int]], sliced: tuple[int, ...]) -> None:
@@ -93,34 +99,9 @@ class Tree:
             number[node] = self.n_leaves + k
         return [(number[self.left[node]], number[self.right[node]]) for node in reversed(nodes)]
 
-    def anneal(self, temperatures: np.ndarray, meter: Meter) -> None:
-        """One sweep for each temperature. At each node, try to turn ((a, b), c) into ((a, c), b)."""
-        legs, left, right, n_leaves, products = self.legs, self.left, self.right, self.n_leaves, self.products
-        results, rng, count = self.results, meter.budget.rng, len(self.inner)
-        for temperature in temperatures.tolist():
-            choices = rng.integers(4, size=count).tolist()
-            tolerances = np.exp(temperature * rng.standard_exponential(count)).tolist()
-            for node, choice, tolerance in zip(self.inner, choices, tolerances, strict=True):
-                child, c = (left[node], right[node]) if choice & 1 else (right[node], left[node])
-                if child < n_leaves:
-                    child, c = c, child
-                    if child < n_leaves:
-                        continue
-                a, b = (left[child], right[child]) if choice & 2 else (right[child], left[child])
-                legs_a, legs_b, legs_c, old = legs[a], legs[b], legs[c], legs[child]
-                joined = legs_a | legs_c
-                new = joined & (legs_b | legs[node])
-                before = products[(legs_a | legs_b).bit_count()] + products[(old | legs_c).bit_count()]
-                after = products[joined.bit_count()] + products[(new | legs_b).bit_count()]
-                if after + results[new.bit_count()] <= tolerance * (before + results[old.bit_count()]):
-                    left[child], right[child], legs[child] = a, c, new
-                    left[node], right[node] = child, b
-            if not meter.spend(self.sweep_seconds):
-                return
-
-    def slice_one(self, meter: Meter) -> None:
+    def slice_one(self, rng: np.random.Generator, meter: Meter) -> None:
         """Fix the variable that shrinks the large tensors most for the work that it adds, give or take some noise."""
-        meter.spend(SWEEPS_PER_SLICE * self.sweep_seconds)
+        meter.spend(3 * self.upkeep)
         unions = self._unions()
         sizes, results = (np.array([table[m.bit_count()] for m in self.legs]) for table in (self.sizes, self.results))
         products = np.array([self.products[mask.bit_count()] for mask in unions])
@@ -129,7 +110,7 @@ class Tree:
         each = results.sum() + products.sum() + self.price.step * len(unions)
         growth = np.log(states - (states - 1) * np.minimum(shared / each, 1))
         shrinkage = -np.log1p(-(1 - 1 / states) * np.minimum(self._totals(sizes**2, self.legs) / (sizes**2).sum(), 1))
-        scores = shrinkage / (growth + 0.05 * np.log(states)) * meter.budget.rng.uniform(1, 1.1, len(states))
+        scores = shrinkage / (growth + 0.05 * np.log(states)) * rng.uniform(1, 1.1, len(states))
         scores[list(self.sliced)] = -1
         variable = int(scores.argmax())
         self.sliced += (variable,)
@@ -142,3 +123,47 @@ class Tree:
         bits = np.unpackbits(packed.reshape(len(heaviest), length), axis=1, bitorder="little")
         rows, variables = np.nonzero(bits[:, [mask.bit_length() - 1 for mask in self.masks]])
         return np.bincount(variables, weights[heaviest[rows]], len(self.masks))
+
+
+class Annealer:
+    """Runs :func:`rotate` on trees over one network: interpreted at first, and compiled after :meth:`compile`."""
+
+    def __init__(self, like: Tree, rng: np.random.Generator, meter: Meter) -> None:
+        self.compiled, self._rng, self._meter = False, rng, meter
+        self._words = len(like.sizes) // 64 + 1
+        self._moves = len(like.inner)
+        self.sweep_seconds = 0.6 * like.upkeep
+
+    def compile(self) -> None:
+        if not self.compiled:
+            self._meter.spend(LOAD_SECONDS)
+            self.compiled = True
+            self.sweep_seconds = prices.ENTRY * self._moves * (14 + 1.0 * self._words)
+
+    def anneal(self, tree: Tree, temperatures: np.ndarray, max_size: float = math.inf) -> None:
+        """One sweep for each temperature, or until the budget ends. No tensor grows beyond ``max_size``."""
+        rng, words = self._rng, self._words
+        spare = min(len(temperatures) * self._moves, _SPARE_DRAWS) + 1
+        choices, variates = rng.integers(4, size=self._moves + spare), rng.standard_exponential(self._moves + spare)
+        results = np.where(np.array(tree.sizes) <= max_size, 1, 1e3) * tree.results
+        arrays = [np.array(tree.products), results, choices, variates, temperatures]
+        arrays.append(rng.integers(spare, size=len(temperatures)))
+        self._meter.spend(tree.upkeep)
+        if not self.compiled:
+            self._sweep(rotate, (tree.legs, 1, tree.left, tree.right, tree.n_leaves), *(a.tolist() for a in arrays))
+            return
+        packed = bytearray().join(mask.to_bytes(8 * words, "little") for mask in tree.legs)
+        legs, left, right = np.frombuffer(packed, np.uint64), np.array(tree.left), np.array(tree.right)
+        self._sweep(compiled_rotate(), (legs, words, left, right, tree.n_leaves), *arrays)
+        tree.left, tree.right = left.tolist(), right.tolist()
+        tree.legs = [int.from_bytes(packed[k : k + 8 * words], "little") for k in range(0, len(packed), 8 * words)]
+
+    def _sweep(self, loop: Callable[..., None], tree: tuple[Any, ...], *arrays: Any) -> None:
+        """Run the sweeps in pieces, with a look at the budget after each."""
+        products, results, choices, variates, temperatures, places = arrays
+        count = math.ceil(POLL / self.sweep_seconds)
+        for start in range(0, len(temperatures), count):
+            piece = temperatures[start : start + count], places[start : start + count]
+            loop(*tree, products, results, (choices, variates), piece)
+            if not self._meter.spend(len(piece[0]) * self.sweep_seconds):
+                return

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from ttz.core import prices
 from ttz.engines.contraction.proof.steps import PairStep
+from ttz.engines.contraction.steering import tuning
 
-FRESH_PAGES = 2**22
-"""A tensor of this size gets its memory straight from the system each time, and page faults slow it down."""
 BYTES_HELD = 16
 BYTES_IN_STEP = 40
 """For each entry: of a tensor that is kept, and in addition of the operands and result of the running step."""
@@ -21,7 +20,7 @@ class StepPrices(NamedTuple):
 
     def of_result(self, size: float) -> float:
         """The price of a step with a result of this size, its products apart."""
-        return self.step + size * (self.entry + (size >= FRESH_PAGES) * 5 * prices.ENTRY)
+        return self.step + size * (self.entry + (size >= tuning.FRESH_PAGES) * 5 * prices.ENTRY)
 
     def of_step(self, step: PairStep) -> float:
         return self.of_result(step.size) + self.product * step.size * step.k

@@ -12,6 +12,7 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
+from ttz.engines.contraction.steering import tuning
 from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP
 from ttz.engines.contraction.steering.search import rough_work
 from ttz.graph.proof.factor_graph import Factor, FactorGraph
@@ -20,7 +21,6 @@ from ttz.models.mrf import FactorGroup
 
 _MAX_TABLES = 64
 _LOOK_WORK = 20 * prices.CALL
-_SHARE = 0.25
 
 
 def overhead(n_tables: int) -> float:
@@ -36,7 +36,7 @@ def covering_parts(graph: FactorGraph, whole_work: float, budget: Budget) -> lis
     if 4 * _LOOK_WORK * graph.n_factors > budget.remaining:
         return [graph]
     factors = list(graph.factors())
-    with budget.at_most(_SHARE * budget.remaining):
+    with budget.at_most(tuning.COVER_SHARE * budget.remaining):
         peeled = _peel(factors, graph.cardinalities.tolist(), budget)
     parents = {v: {u for k in own for u in factors[k][0] if u != v and u in peeled} for v, own in peeled.items()}
     sinks = sorted(set(peeled).difference(*parents.values()))
@@ -53,7 +53,7 @@ def covering_parts(graph: FactorGraph, whole_work: float, budget: Budget) -> lis
         return _with_tables(graph, sorted(core.union(*(peeled[v] for v in reached))))
 
     core_work = rough_work(part([]), budget) if core else 0.0
-    with budget.at_most(_SHARE * budget.remaining):
+    with budget.at_most(tuning.COVER_SHARE * budget.remaining):
         return _cheapest(sinks, graph, whole_work, part, core_work, budget)[1]
 
 

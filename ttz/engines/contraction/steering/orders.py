@@ -21,10 +21,11 @@ POLL = 0.05
 
 
 class Merges(NamedTuple):
-    """A contraction tree: pair ``k`` makes tensor ``len(scopes) + k``. ``entries`` is the sum of its buckets' sizes."""
+    """The tree of an ``order``: pair ``k`` makes tensor ``len(scopes) + k``. ``entries`` adds up its buckets' sizes."""
 
     pairs: list[tuple[int, int]]
     entries: float
+    order: list[int]
 
 
 class Meter:
@@ -81,7 +82,7 @@ def merges_for(scopes: Sequence[Legs], bits: Sequence[float], order: Iterable[in
         if legs:
             legs.remove(k)
             buckets[min(legs, default=-1)].append((len(legs), tensor, legs))
-    return Merges(pairs, entries)
+    return Merges(pairs, entries, list(position))
 
 
 def min_fill_order(scopes: Sequence[Legs], bits: Sequence[float], noise: np.ndarray, meter: Meter) -> Iterator[int]:

@@ -1,4 +1,4 @@
-"""Make a contraction cheaper and fit it in memory, with an effort in proportion to what it will cost."""
+"""Make a contraction cheaper and fit it in memory, in rounds of growing length."""
 
 import math
 
@@ -7,44 +7,102 @@ import opt_einsum
 
 from ttz.core import prices
 from ttz.engines.contraction.proof.steps import Contraction, TensorNetwork
-from ttz.engines.contraction.steering.annealing import Tree
-from ttz.engines.contraction.steering.costs import BYTES_HELD, BYTES_IN_STEP, FRESH_PAGES
-from ttz.engines.contraction.steering.orders import Meter, merges_for, min_fill_order
+from ttz.engines.contraction.steering import tuning
+from ttz.engines.contraction.steering.annealing import LOAD_SECONDS, Annealer, Tree
+from ttz.engines.contraction.steering.blocks import block_pairs
+from ttz.engines.contraction.steering.costs import BYTES_HELD, BYTES_IN_STEP, StepPrices
+from ttz.engines.contraction.steering.orders import Merges, Meter, merges_for, min_fill_order
 from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP, ContractionPlan, WayBack, make_plan
 
-SHARE = 0.3
-"""The search may use this share of the contraction's own work, or of what is left of the budget."""
-OUT_OF_REACH = 1e4
-"""A contraction of so many budgets is not worth slicing."""
-WORTH_SHARING = 1.0
-SHARED_SLICES = 16
-"""A contraction of over WORTH_SHARING seconds gets about this many slices if that adds little, for an executor."""
 SECONDS_PER_GREEDY_PAIR = 50 * prices.STEP
 
 
 class Refiner:
-    """``back`` is as in :func:`make_plan`. Marginals take three contractions for each step."""
+    """The best trees so far: ``whole`` has no slices, and ``fitted`` has no tensor too large for the memory.
 
-    def __init__(self, network: TensorNetwork, meter: Meter, back: WayBack | None) -> None:
-        self.network, self.meter, self.back, self.budget = network, meter, back, meter.budget
+    A round depends on the rounds before it and on the memory limit, but not on the work that the budget has left.
+    ``back`` is as in :func:`make_plan`. Marginals take three contractions for each step.
+    """
+
+    def __init__(
+        self, network: TensorNetwork, first: Merges, price: StepPrices, back: WayBack | None, meter: Meter
+    ) -> None:
+        self.network, self.back, self.meter, self._order = network, back, meter, first.order
         self.passes = 3 if back is not None and back.environments else 1
-        self.left = self.budget.remaining
-        self.max_size = max(self.budget.memory / (2 * BYTES_IN_STEP + BYTES_HELD), 1)
+        self.max_size = max(meter.budget.memory / (2 * BYTES_IN_STEP + BYTES_HELD), 1)
+        self.whole = Tree(network, first.pairs, price)
+        self.fitted = self.whole if self.whole.largest() <= self.max_size else None
+        self._rng = np.random.default_rng(meter.budget.rng.integers(2**63))
+        self._annealer = Annealer(self.whole, self._rng, meter)
+        self._length = tuning.FIRST_SWEEPS * self._annealer.sweep_seconds
+        self._greedy_tried = False
+        self._spent = self._spent_at_gain = 0.0
 
-    def plan(self, tree: Tree) -> ContractionPlan:
-        """Anneal without slices, then with those that memory needs, then add those that are nearly free.
+    @property
+    def work(self) -> float:
+        """The nominal seconds of the best contraction so far. Slices that it still lacks will add to that."""
+        return self.passes * (self.fitted or self.whole).work()
+
+    @property
+    def round_work(self) -> float:
+        """The nominal seconds of the next round."""
+        return self._length + LOAD_SECONDS * (self._wants_compiler and not self._annealer.compiled)
+
+    @property
+    def _wants_compiler(self) -> bool:
+        return self._length > tuning.COMPILE_SHARE * LOAD_SECONDS
+
+    def pays(self, stake: float) -> bool:
+        """Whether another round is worth its cost, when it could save up to ``stake`` seconds."""
+        stalled = self._spent > tuning.PATIENCE * self._spent_at_gain + tuning.PATIENCE_SHARE * stake
+        cheap = self._length < tuning.SEARCH_SHARE * stake and self.round_work < tuning.LOAD_SHARE * stake
+        return cheap and not (stalled and self._annealer.compiled)
+
+    def improve(self) -> None:
+        """One round: anneal a fresh tree and the best one, then slice to fit the memory or to make tensors small."""
+        before, start = self.work, self.meter.total
+        if not self._spent:
+            pairs = block_pairs(self.network.scopes, self.network.bits, self._order, self.whole.price, self.meter)
+            self.whole = min(self.whole, self.whole.rearranged(pairs), key=Tree.work)
+        if self._wants_compiler:
+            self._annealer.compile()
+        small = min(self.max_size, tuning.FRESH_PAGES / 2) if self._annealer.compiled else self.max_size
+        slicing = self.whole.largest() > small and self.whole.work() < tuning.SLICING_REACH * self._length
+        seconds = self._length / (6 if slicing else 4)
+        fresh = self._fresh(2 * seconds)
+        annealed = [self._annealed(tree, seconds, self._temperature()) for tree in (fresh, self.whole)]
+        self.whole = min(self.whole, fresh, *annealed, key=Tree.work)
+        candidates = [self.whole, *annealed] + ([self.fitted] if self.fitted else [])
+        if slicing:
+            tree = self.whole
+            for size in (self.max_size, small):
+                tree = self._annealed(tree, seconds / 2, tuning.SLICING_TEMPERATURE, size)
+                candidates.append(tree)
+            tree = self.fitted or tree
+            kept = tuple(v for v in tree.sliced if self._rng.random() < tuning.KEPT_SLICES)
+            size = min(tree.largest(), self.max_size)
+            candidates.append(self._annealed(tree.rearranged(tree.pairs(), kept), seconds, self._temperature(), size))
+        fitting = (tree for tree in candidates if tree.largest() <= self.max_size)
+        self.fitted = min(fitting, key=Tree.work, default=None)
+        self._spent += self.meter.total - start
+        if self.work < (1 - tuning.LEAST_GAIN) * before or self.fitted is None:
+            self._spent_at_gain = self._spent
+        self._length *= tuning.ROUND_GROWTH
+        if self.work > tuning.FAR_FROM_DONE:
+            self._length = max(self._length, 2 * tuning.COMPILE_SHARE * LOAD_SECONDS)
+
+    def plan(self) -> ContractionPlan:
+        """The best tree, with the slices that memory needs and those that are nearly free.
 
         If slicing cannot make it fit at a sane cost, the plan is the one without slices.
         """
-        whole = tree = self._improved(tree, math.inf)
-        if whole.largest() > self.max_size and self._worth_slicing(whole):
-            tree = whole.copy()
-            self._anneal(tree, self._sweeps_between_slices(tree), 0.1, self.max_size)
-            tree = self._improved(tree, self.max_size)
+        tree = self.fitted or self.whole
+        while tree.largest() > self.max_size and self._worth_slicing(tree):
+            tree = self._with_slice(tree)
         tree = self._with_free_slices(tree)
-        while (plan := self._plan_of(tree)).memory > self.budget.memory:
+        while (plan := self._plan_of(tree)).memory > self.meter.budget.memory:
             if tree.largest() == 1 or not self._worth_slicing(tree):
-                return plan if tree is whole else self._plan_of(whole)
+                return plan if tree is self.whole else self._plan_of(self.whole)
             tree = self._with_slice(tree)
         return plan
 
@@ -53,82 +111,65 @@ class Refiner:
         return make_plan(Contraction(self.network, tree.pairs(), tree.sliced), tree.price, self.back)
 
     def _worth_slicing(self, tree: Tree) -> bool:
-        return tree.work() < OUT_OF_REACH * self.budget.total and not self.budget.exhausted
+        return tree.work() < tuning.OUT_OF_REACH * self.meter.budget.total and not self.meter.budget.exhausted
 
-    def _sweeps_between_slices(self, tree: Tree) -> int:
-        return int(min(0.02 * self._reach(tree.work()) / tree.sweep_seconds, 100))
+    def _temperature(self) -> float:
+        return self._rng.uniform(tuning.COOL, tuning.WARM)
 
-    def _reach(self, work: float) -> float:
-        """The seconds at stake: fewer, the less likely it is that the contraction will become affordable."""
-        return min(self.passes * work, self.left) * min(self.budget.total / work, 1)
-
-    def _improved(self, best: Tree, max_size: float) -> Tree:
-        """Anneal, for longer each round, the best tree so far and fresh ones in turn."""
-        budget, meter = self.budget, self.meter
-        work, sweeps, last_gain, turn = best.work(), 8.0, meter.total, 0
-        while not budget.exhausted:
-            reach = self._reach(work)
-            spare = self.left - self.passes * work  # an affordable contraction must stay so
-            allowance = min(SHARE * reach, 4 * last_gain + 0.05 * reach, spare / 2 if spare > 0 else math.inf)
-            allowance -= meter.total
-            if allowance < 4 * best.sweep_seconds and (turn or reach < 20 * best.sweep_seconds):
-                break
-            count = int(max(min(sweeps, allowance / best.sweep_seconds), 6))
-            if turn % 2:
-                tree = self._fresh(best, count * best.sweep_seconds / 2, greedy=turn == 5)
-            else:
-                tree = best.rearranged(best.pairs(), tuple(v for v in best.sliced if budget.rng.random() < 0.7))
-            self._anneal(tree, count, budget.rng.uniform(0.2, 0.6), max_size)
-            if tree.largest() <= max_size and (new_work := tree.work()) < work:
-                last_gain = meter.total if new_work < 0.9 * work else last_gain
-                best, work = tree, new_work
-            sweeps, turn = sweeps * (1.4 if sweeps < 200 else 1.1), turn + 1
+    def _fresh(self, seconds: float) -> Tree:
+        """The best of the new trees that the time allows, each judged after a short annealing."""
+        until, best = self.meter.total + seconds, None
+        while best is None or (self.meter.total < until and not self.meter.budget.exhausted):
+            start = self.meter.total
+            tree = self.whole.rearranged(self._new_pairs(seconds) or self.whole.pairs())
+            self.meter.spend(tree.upkeep)
+            if self._annealer.compiled:
+                tree = min(tree, self._annealed(tree, self.meter.total - start, tuning.COOL), key=Tree.work)
+            best = min(best or tree, tree, key=Tree.work)
         return best
 
-    def _fresh(self, like: Tree, seconds: float, *, greedy: bool) -> Tree:
-        """The best of as many randomised min-fill trees as the time allows, or else opt_einsum's greedy one."""
-        scopes, bits, meter, rng = self.network.scopes, self.network.bits, self.meter, self.budget.rng
-        if greedy:
-            price = SECONDS_PER_GREEDY_PAIR * float((np.bincount(np.concatenate(scopes)) ** 2).sum())
-            if price < 4 * seconds:
-                meter.spend(price)
-                return like.rearranged(_greedy_pairs(self.network))
-        until, found = meter.total + seconds, []
-        while meter.total < until and not self.budget.exhausted:
-            noise = 1 + 2 * rng.random() * rng.random(len(bits))
-            found.append(merges_for(scopes, bits, min_fill_order(scopes, bits, noise, meter), meter))
-        best = min(filter(None, found), key=lambda merges: merges.entries, default=None)
-        return like.rearranged(like.pairs() if best is None else best.pairs)
+    def _new_pairs(self, seconds: float) -> list[tuple[int, int]] | None:
+        """Once from opt_einsum's greedy path, and otherwise from a randomised min-fill order."""
+        scopes, bits, meter, rng = self.network.scopes, self.network.bits, self.meter, self._rng
+        if not self._greedy_tried:
+            work = SECONDS_PER_GREEDY_PAIR * float((np.bincount(np.concatenate(scopes)) ** 2).sum())
+            if work < 2 * seconds:
+                meter.spend(work)
+                self._greedy_tried = True
+                return _greedy_pairs(self.network)
+        noise = 1 + 2 * rng.random() ** 2 * rng.random(len(bits))
+        merges = merges_for(scopes, bits, min_fill_order(scopes, bits, noise, meter), meter)
+        return None if merges is None else merges.pairs
 
-    def _anneal(self, tree: Tree, sweeps: int, temperature: float, max_size: float) -> None:
-        """Cool to 0. Slices are added one at a time on the way, so that the tree can adapt to each."""
-        temperatures = np.linspace(temperature, 0, sweeps)
-        while True:
-            excess = math.log2(max(tree.largest() / max_size, 1))
-            count = len(temperatures) // (int(excess) + 3) if excess else math.ceil(len(temperatures) / 2)
-            tree.anneal(temperatures[:count], self.meter)
+    def _annealed(self, tree: Tree, seconds: float, temperature: float, max_size: float = math.inf) -> Tree:
+        """A copy, cooled to 0. Slices are added one at a time on the way, so that the tree can adapt to each."""
+        tree, annealer = tree.copy(), self._annealer
+        temperatures = np.linspace(temperature, 0, max(int(seconds / annealer.sweep_seconds), 2))
+        while tree.largest() > max_size:
+            count = len(temperatures) // (int(math.log2(tree.largest() / max_size)) + 3)
+            annealer.anneal(tree, temperatures[:count])
             temperatures = temperatures[count:]
-            if tree.largest() > max_size and self._worth_slicing(tree):
-                tree.slice_one(self.meter)
-            elif not len(temperatures) or not count or self.budget.exhausted:
-                return
+            if not self._worth_slicing(tree):
+                break
+            if tree.largest() > max_size:
+                tree.slice_one(self._rng, self.meter)
+        annealer.anneal(tree, temperatures, max_size)
+        return tree
 
     def _with_slice(self, tree: Tree) -> Tree:
         plain = tree.copy()
-        plain.slice_one(self.meter)
-        annealed = plain.copy()
-        annealed.anneal(np.linspace(0.1, 0, self._sweeps_between_slices(plain)), self.meter)
-        return min(plain, annealed, key=Tree.work)
+        plain.slice_one(self._rng, self.meter)
+        return min(plain, self._annealed(plain, self._length / 50, tuning.SLICING_TEMPERATURE), key=Tree.work)
 
     def _with_free_slices(self, tree: Tree) -> Tree:
         """Slices that cost little give an executor something to share, and small tensors are quicker to allocate."""
-        best, least, misses = tree, tree.work(), 0
-        while misses < 3 and least < 10 * self.budget.total and not self.budget.exhausted:
-            to_share = least > WORTH_SHARING and tree.n_slices < SHARED_SLICES and tree.largest() > 1
-            if not to_share and tree.largest() < FRESH_PAGES:
+        best, least, misses, budget = tree, tree.work(), 0, self.meter.budget
+        while misses < 3 and least < 10 * budget.total and not budget.exhausted:
+            to_share = least > tuning.WORTH_SHARING and tree.n_slices < tuning.SHARED_SLICES and tree.largest() > 1
+            if not to_share and tree.largest() < tuning.FRESH_PAGES:
                 break
             tree, misses = self._with_slice(tree), misses + 1
-            if tree.work() < (1.1 if to_share else 1) * least:
+            if tree.work() < (1 + tuning.SHARING_COST * to_share) * least:
                 best, least, misses = tree, min(least, tree.work()), 0
         return best
 

@@ -10,7 +10,7 @@ from ttz.core import prices
 from ttz.core.budget import GRACE_BYTES, Budget
 from ttz.engines.contraction.proof.steps import Contraction, TensorNetwork
 from ttz.engines.contraction.proof.tensors import SAFE_BITS
-from ttz.engines.contraction.steering.annealing import Tree
+from ttz.engines.contraction.steering import tuning
 from ttz.engines.contraction.steering.costs import BYTES_HELD, NARROW_PRICES, WIDE_PRICES, StepPrices
 from ttz.engines.contraction.steering.orders import MAX_BITS, Merges, Meter, merges_for, min_fill_order
 from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP, ContractionPlan, WayBack, make_plan
@@ -20,32 +20,87 @@ from ttz.graph.costs import NEGLIGIBLE_WORK, linking_cost
 from ttz.graph.proof.bounds import table_floors, table_tops
 from ttz.graph.proof.factor_graph import FactorGraph, take
 
-MAX_MASK_BITS = 2e8
-"""Larger graphs are neither annealed nor sliced, since the bit masks grow with the square of their size."""
-FIRST_PROBE = 25_000
 SECONDS_PER_SEARCH = 200 * prices.CALL
 BYTES_TO_PLAN_TABLE = 1500
 _START = "exact start"
 
 
+class OrderSearch:
+    """The search for one graph's contraction. It starts from the plain orders, and can be continued round by round.
+
+    Without a ``price``, the steps are taken to be sums of products. A plan that the budget allows is kept in
+    ``graph.plans``, and a later search starts and ends with it.
+    """
+
+    def __init__(
+        self, graph: FactorGraph, budget: Budget, back: WayBack | None = None, price: StepPrices | None = None
+    ) -> None:
+        self._graph, self._meter = graph, Meter(budget)
+        self._refiner: Refiner | None = None
+        self._plan: ContractionPlan | None = None
+        self._key: tuple[object, ...] | None = None
+        with self._meter as meter:
+            start = _start(graph, meter)
+            if isinstance(start, ContractionPlan):
+                self._plan = start
+                return
+            network, merges = start
+            price = price or _prices(graph, network, merges)
+            self._key = "exact", back, price, budget.memory
+            work = SECONDS_TO_PLAN_STEP * graph.n_factors * (3 if back is not None and back.environments else 1)
+            if self._key in graph.plans:
+                self._plan = graph.plans[self._key]
+            elif work > max(budget.remaining, NEGLIGIBLE_WORK):
+                self._plan = _too_long(graph)
+            elif len(network.scopes) * sum(network.bits) <= tuning.MAX_MASK_BITS and merges.entries > 1000:
+                self._refiner = Refiner(network, merges, price, back, meter)
+            else:
+                meter.spend(work)
+                self._plan = make_plan(Contraction(network, merges.pairs), price, back)
+
+    @property
+    def work(self) -> float:
+        """The nominal seconds of the best contraction so far; infinite if there is none."""
+        if self._plan is not None:
+            return self._plan.work if self._plan.memory <= self._meter.budget.memory else math.inf
+        assert self._refiner is not None
+        return self._refiner.work
+
+    def next_round(self, stake: float) -> float | None:
+        """The work of another round, if that is worth doing to save up to ``stake`` seconds."""
+        return self._refiner.round_work if self._refiner is not None and self._refiner.pays(stake) else None
+
+    def improve(self) -> None:
+        """Run the round that :meth:`next_round` has priced."""
+        assert self._refiner is not None
+        with self._meter:
+            self._refiner.improve()
+        self._plan = None
+
+    def plan(self) -> ContractionPlan:
+        """The best contraction so far. One that could not be sliced to fit has more ``memory`` than the budget."""
+        if self._plan is None:
+            assert self._refiner is not None
+            with self._meter:
+                self._plan = self._refiner.plan()
+        budget = self._meter.budget
+        if self._plan.work <= budget.remaining and self._plan.memory <= budget.memory:
+            self._graph.plans[self._key] = self._plan
+        return self._plan
+
+
 def plan_for(
     graph: FactorGraph, budget: Budget, back: WayBack | None = None, price: StepPrices | None = None
 ) -> ContractionPlan:
-    """The plan kept in ``graph.plans``, or else the best that a search finds, which is kept if the budget allows it.
-
-    One that could not be sliced to fit has more ``memory`` than the budget. Without a ``price``, the steps are taken
-    to be sums of products.
-    """
-    with Meter(budget) as meter:
-        start = _start(graph, meter)
-        if isinstance(start, ContractionPlan):
-            return start
-        price = price or _prices(graph, *start)
-        key = "exact", back, price, budget.memory
-        plan = graph.plans.get(key) or _search(graph, *start, meter, back, price)
-    if plan.work <= budget.remaining and plan.memory <= budget.memory:
-        graph.plans[key] = plan
-    return plan
+    """The plan of an :class:`OrderSearch` that goes on for as long as it pays within this budget."""
+    search = OrderSearch(graph, budget, back, price)
+    while True:
+        work, left = search.work, budget.remaining
+        stake = min(work, left) * min(budget.total / work, 1) ** 0.5 if work else 0.0
+        spare = left - work if work < left else left  # an affordable contraction must stay so
+        if (search.next_round(stake) or math.inf) > spare / 2:
+            return search.plan()
+        search.improve()
 
 
 def rough_work(graph: FactorGraph, budget: Budget) -> float:
@@ -53,18 +108,6 @@ def rough_work(graph: FactorGraph, budget: Budget) -> float:
     with Meter(budget) as meter:
         start = _start(graph, meter)
     return math.inf if isinstance(start, ContractionPlan) else NARROW_PRICES.entry * start[1].entries
-
-
-def _search(
-    graph: FactorGraph, network: TensorNetwork, merges: Merges, meter: Meter, back: WayBack | None, price: StepPrices
-) -> ContractionPlan:
-    work = SECONDS_TO_PLAN_STEP * graph.n_factors * (3 if back is not None and back.environments else 1)
-    if work > max(meter.budget.remaining, NEGLIGIBLE_WORK):
-        return _too_long(graph)
-    if len(network.scopes) * sum(network.bits) <= MAX_MASK_BITS and merges.entries > 1000:
-        return Refiner(network, meter, back).plan(Tree(network, merges.pairs, price))
-    meter.spend(work)
-    return make_plan(Contraction(network, merges.pairs), price, back)
 
 
 def _start(graph: FactorGraph, meter: Meter) -> tuple[TensorNetwork, Merges] | ContractionPlan:
@@ -96,14 +139,14 @@ def _too_long(graph: FactorGraph) -> ContractionPlan:
 def _growing_parts(graph: FactorGraph, meter: Meter) -> Iterator[FactorGraph]:
     """Ever larger neighbourhoods within a large graph. If one of them is too wide, the rest need not be looked at."""
     work, memory = linking_cost(group.scopes for group in graph.groups)
-    if graph.n_factors < FIRST_PROBE or not meter.budget.affords(2 * work, memory):
+    if graph.n_factors < tuning.FIRST_PROBE or not meter.budget.affords(2 * work, memory):
         return
     meter.spend(2 * work)
     links = neighbours(graph.n_variables, (group.scopes for group in graph.groups))
     degrees = np.diff(links.indptr)
     order = breadth_first_order(links, degrees.argmax(), return_predecessors=False)
     order = breadth_first_order(links, order[len(order) // 3], return_predecessors=False)
-    reach, limit = np.cumsum(degrees[order]), FIRST_PROBE
+    reach, limit = np.cumsum(degrees[order]), tuning.FIRST_PROBE
     while 4 * limit <= reach[-1]:
         inside = np.zeros(graph.n_variables, dtype=bool)
         inside[order[: max(int(np.searchsorted(reach, limit)), 2 * MAX_BITS)]] = True
