@@ -14,7 +14,6 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import ttz
-from ttz.engines.contraction.steering import search
 from ttz.models import grid, sherrington_kirkpatrick
 from ttz.worker_pool import WorkerPool
 
@@ -82,16 +81,9 @@ def test_a_closed_executor_is_an_error_of_the_call():
         list(ttz.batch(MODELS, executor=executor))
 
 
-def test_models_of_one_structure_are_planned_once(monkeypatch):
-    searches, first_merges = [], search._first_merges
-    monkeypatch.setattr(search, "_first_merges", lambda *given: searches.append(1) or first_merges(*given))
-    models = [grid(7, J="uniform", h="uniform", rng=seed) for seed in range(4)]
-    assert not any(outcome.error for outcome in ttz.batch(models, "exact", tol=3e-7)) and len(searches) == 1
-
-
 @pytest.mark.parametrize("effort", [1, 2e-4])
 @pytest.mark.parametrize("method", ["auto", "tt", "wmb"])
-def test_shared_plans_change_no_digit(method, effort):
+def test_the_numbers_are_those_of_plain_calls(method, effort):
     models = [grid(7, J="uniform", h="uniform", rng=1, beta=beta) for beta in (0.3, 1, 8, 0.5)]
     results = [ttz.partition_function(model, method, threads=1, effort=effort) for model in models]
     assert numbers(ttz.batch(models, method, effort=effort)) == {

@@ -4,6 +4,8 @@ import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -11,9 +13,10 @@ import pytest
 import ttz
 from tests.oracles import true_log_z, true_marginal
 from tests.random_models import random_model
-from ttz.api import members
-from ttz.engines.contraction.steering import search
-from ttz.engines.transfer import method as tt
+from ttz.api.methods import get_method
+from ttz.core.budget import Budget
+from ttz.engines.solver import Solver
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid, sherrington_kirkpatrick
 from ttz.worker_pool import WorkerPool
 
@@ -101,7 +104,7 @@ def test_an_empty_batch():
 @pytest.mark.parametrize("method", ["auto", "tt"])
 def test_a_bad_member_spoils_no_other(method):
     models = [glass(4, seed) for seed in range(8)]
-    tables, options = stacked(models), {"order": "auto"} if method == "tt" else {}
+    tables, options = stacked(models), {"max_rank": 64} if method == "tt" else {}
     tables[0][1, 2, 0], tables[1][2, 0, 1, 1], tables[0][3, 5], tables[1][5, 3, 0, 0] = np.nan, np.inf, -np.inf, -1e30
     tables[1][4] *= 1e4
     with np.errstate(all="raise"):
@@ -116,17 +119,54 @@ def test_a_bad_member_spoils_no_other(method):
     assert found.gradient[0][7][5] == pytest.approx(true_marginal(models[7], [5]))
 
 
-def test_a_batch_shares_its_contractions_and_plans_nothing_again(monkeypatch):
+def test_a_narrow_structure_is_contracted_as_it_stands():
     models = [glass(5, seed, beta) for seed, beta in enumerate(np.geomspace(0.1, 10, 40))]
-    plan, sizes, together = ttz.prepare(models[0]), [], members.Solver.together
-    monkeypatch.setattr(search, "_first_merges", None)
-    monkeypatch.setattr(members.Solver, "together", lambda *given: sizes.append(len(given[1])) or together(*given))
-    assert (plan.log_z(stacked(models)).width < 1e-10).all() and sizes == [40]
+    plan = ttz.prepare(models[0])
+    assert (plan.log_z(stacked(models)).width < 1e-10).all()
     seen = models[9].with_evidence({3: 1, 12: 0})
     result = plan.partition_function(seen)
     assert result.lower <= true_log_z(seen) <= result.upper and result.width < 1e-10
     assert result.method == "auto" and result.details["log_z_from"] == "exact"
     assert plan.marginals(models[9]).result.log_z == pytest.approx(float(true_log_z(models[9])))
+
+
+@pytest.mark.parametrize(("side", "count", "stacked"), [(5, 40, True), (5, 1, True), (30, 40, False)])
+def test_members_share_a_contraction_only_on_a_narrow_structure(side, count, stacked):
+    method = get_method("auto")
+    stack = Solver(method, method.parse({}), Budget()).stack(FactorGraph.from_model(glass(side)), count, False, 1e9)
+    assert (stack and stack.size) == (count if stacked else None)
+
+
+@pytest.mark.parametrize("method", ["auto", "exact", "tt", "wmb"])
+@pytest.mark.parametrize("evidence", [{}, {0: 1, 4: 0}])
+def test_a_models_own_rounding_error_widens_the_plans_intervals(method, evidence):
+    model = glass(3)
+    rough = ttz.MRF.from_groups(model.cardinalities, model.groups, log=True, log_error=0.5, evidence=evidence)
+    plan, truth = ttz.prepare(model, method), true_log_z(model.with_evidence(evidence))
+    for result in [plan.partition_function(rough)] + ([plan.marginals(rough).result] if method != "wmb" else []):
+        assert result.lower <= truth - 0.5 and truth + 0.5 <= result.upper and result.width < 1.01
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        np.array([[2**53 + 1, 0]]),
+        np.array([[[0, 0]], [[-(2**62) - 1, 0]]]),
+        np.array([[2**64 - 1, 0]], dtype=np.uint64),
+        np.array([[2**53 + 1, 0]], dtype=">i8"),
+        [[2**53 + 1, 0.5]],
+        [[10**30, 0]],
+        [[Fraction(1, 3), 0]],
+        [[Decimal("0.1"), 0]],
+    ],
+    ids=str,
+)
+def test_entries_that_float64_would_round_are_refused(table):
+    plan = ttz.prepare(ttz.MRF([2], [((0,), [1, 1])]))
+    with pytest.raises(ValueError, match=r"float64 .* astype\(float\)"):
+        plan.log_z([table])
+    for exact in (np.array([[2**60, -(2**62)]]), [[2**60, Fraction(1, 4)]], np.array([[[2**60, 0]]] * 2, np.uint64)):
+        assert np.all(plan.log_z([exact]).log_z == pytest.approx(2**60))
 
 
 def test_under_tt_a_narrow_batch_is_stacked_unless_the_sweep_is_given_an_option():
@@ -169,17 +209,16 @@ def test_evidence_may_differ(method, evidence):
         assert plan.marginals(other).variables[4] == pytest.approx(true_marginal(other, [4]), abs=1e-7)
 
 
-def test_a_wide_lattice_goes_through_the_sweep_with_one_layout(monkeypatch):
+def test_a_wide_lattice_gets_the_values_of_plain_calls():
     models = [grid(24, J=0.2, h="uniform", rng=seed) for seed in range(2)]
-    plan = pickle.loads(pickle.dumps(ttz.prepare(models[0])))
+    plan = pickle.loads(pickle.dumps(ttz.prepare(models[0], threads=1)))
     expected = ttz.partition_function(models[1], "tt")
-    monkeypatch.setattr(search, "_first_merges", None)
     result, found = plan.partition_function(models[1]), plan.log_z(stacked(models), gradient=True)
-    assert result.details["log_z_from"] == "tt" and result.converged and found.converged.all()
+    assert result.converged and found.converged.all()
     assert result.log_z == pytest.approx(expected.log_z, abs=1e-6) == found.log_z[1]
 
 
-def test_tables_that_do_not_suit_the_plan_get_a_fresh_one(monkeypatch):
+def test_tables_that_do_not_suit_the_plan_get_a_fresh_one():
     model = sherrington_kirkpatrick(50)
     model = model if isinstance(model, ttz.MRF) else model.to_mrf()
     tables = [t.copy() for t in tables_of(model)]
@@ -187,7 +226,6 @@ def test_tables_that_do_not_suit_the_plan_get_a_fresh_one(monkeypatch):
     assert ttz.prepare(model, effort=0.02).log_z(tables).width < 1e-9
 
     plan = ttz.prepare(glass(24))
-    monkeypatch.setattr(tt, "solve", lambda *_: members.Estimate(0.0))
     pinned = [t.copy() for t in tables_of(plan.model)]
     pinned[0][24 * 3 :, 0] = -np.inf
     assert plan.log_z(pinned).width < 1e-9
@@ -257,10 +295,39 @@ def test_an_executor_changes_no_digit():
 
 def test_the_time_limit_is_for_the_whole_batch(monkeypatch):
     models = [glass(3, seed) for seed in range(40)]
-    plan, clock = ttz.prepare(models[0], "tt", order="auto"), iter(range(10**6))
+    plan, clock = ttz.prepare(models[0], "tt", max_rank=64, threads=1), iter(range(10**6))
     monkeypatch.setattr(time, "time", lambda: next(clock))
     found = plan.log_z(stacked(models), time_limit=20)
     assert 0 < found.converged.sum() < 20 and found.converged.sum() + len(found.errors) == 40
     assert all("time_limit ran out" in text for text in found.errors.values())
     assert (found.lower <= found.log_z).all() and (found.log_z <= found.upper).all()
     assert found.log_z[list(found.errors)] == pytest.approx(9 * math.log(2))
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+@pytest.mark.parametrize("bad", [None, "shared", "own"])
+def test_a_table_that_many_members_share_is_read_once(bad, repeated):
+    """Read for each member, it would take hours."""
+    count, table = 20_000, np.zeros((1, 1500, 1500), dtype=np.float32)
+    plan = ttz.prepare(ttz.MRF([1500, 1500, 2], [((0, 1), table[0]), ((2,), [0, 0])], log=True))
+    fields = np.full((count, 1, 2), np.nan if bad == "own" else 1.0)
+    table[0, 7, 7] = np.nan if bad == "shared" else 0.0
+    shared = np.broadcast_to(table, (count, *table.shape)) if repeated else table
+    found = plan.log_z([shared, fields], time_limit=1e-3)
+    if bad:
+        assert np.isnan(found.log_z).all() and len(found.errors) == count and "the entry nan" in found.errors[0]
+    else:
+        assert found.log_z[0] == pytest.approx(math.log(2 * 1500**2) + 1)
+
+
+def test_a_plan_can_be_pickled_and_used_while_other_threads_use_it():
+    plan = ttz.prepare(glass(4), "tt", threads=1)
+    models = [glass(4).with_evidence({v: 0}) for v in range(12)]
+    with ThreadPoolExecutor(2) as pool:
+        futures, copies = [pool.submit(plan.partition_function, model) for model in models], []
+        while not futures[-1].done():
+            copies = [*copies[-1:], pickle.dumps(plan)]
+    for model, future in zip(models, futures, strict=True):
+        assert future.result().log_z == pytest.approx(float(true_log_z(model)))
+    for copy in copies:
+        assert pickle.loads(copy).partition_function(models[0]).log_z == pytest.approx(futures[0].result().log_z)

@@ -2,26 +2,22 @@
 
 import os
 import pickle
-import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from dataclasses import dataclass
+from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 
+from ttz.api.cores import process_count, run_on_cores
 from ttz.api.methods import get_method
 from ttz.api.reading import applies_evidence, check_evidence, read_within
 from ttz.api.solve import solve_model
-from ttz.core.budget import Budget
 from ttz.core.display import Displayed
-from ttz.core.options import Options, check_count, check_flag
-from ttz.core.proof.estimate import Estimate
+from ttz.core.options import check_count, check_flag
 from ttz.core.result import Result
-from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.graph.recall import forget_hints
 from ttz.models.files import read_model
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
@@ -32,10 +28,6 @@ Source = Model | str | os.PathLike | Callable[[], Model]
 """A model, the path of its file, or a function without arguments that builds it."""
 
 IN_FLIGHT = 256
-_MOST_TABLES = 5000
-"""The plans of larger models are not kept between jobs: they would take a share of ``memory_limit``."""
-_SHORT_RUN = 0.02
-"""A run within this share of its budget takes the same course whether or not it had to pay for planning."""
 
 
 @dataclass(frozen=True)
@@ -61,36 +53,12 @@ class Job:
     """Whether a file is read with the evidence beside it."""
 
     def __call__(self) -> Result:
-        """Uses the plans of this thread's earlier jobs wherever that changes no digit."""
         model: Model
         if isinstance(self.source, str | os.PathLike):
             model, settings = read_within(self.options, self.source, evidence=self.evidence)
         else:
             model, settings = load(self.source), self.options
-        method = get_method(self.method)
-        plans = _plans_of(threading.get_ident(), self.method, repr(self.options))
-        repeatable = True
-
-        def solve(graph: FactorGraph, options: Options, budget: Budget) -> Estimate:
-            nonlocal repeatable
-            forget_hints(graph.plans)
-            recalled, short = bool(graph.plans), False
-            try:
-                found = method.solve(graph, options, budget)
-                short = budget.timed or budget.work <= _SHORT_RUN * budget.total
-            finally:
-                if not short or graph.n_factors > _MOST_TABLES:
-                    graph.plans.clear()
-            repeatable = short or not recalled
-            return found
-
-        result = solve_model(model, replace(method, solve=solve), settings, plans)
-        return result if repeatable else solve_model(model, method, settings)
-
-
-@lru_cache(maxsize=8)
-def _plans_of(thread: int, method: str, options: str) -> dict[Any, Any]:
-    return {}
+        return solve_model(model, self.method, settings)
 
 
 def batch(
@@ -117,7 +85,8 @@ def batch(
         True applies to each file the evidence file beside it, where it has one. False applies none. The default
         applies none, and warns of each such file.
     executor : concurrent.futures.Executor, optional
-        Where the work runs; here, one model after another, by default. It is left open.
+        Where the work runs. It is left open. By default the outcomes come in the order given, and a long batch of
+        models or files is spread over a few processes, unless ``threads`` or ``memory_limit`` is given.
     progress : bool
         Show a bar that counts models.
     in_flight : int
@@ -144,12 +113,24 @@ def batch(
     settings = job_options(method, options)
     keyed = models.items() if isinstance(models, Mapping) else enumerate(models)
     jobs = ((key, Job(source, method, settings, applies_evidence(source, evidence))) for key, source in keyed)
-    outcomes = run_jobs(jobs, executor, in_flight)
+    if executor is None and "threads" not in options:
+        errands = ((key, _Errand(job), _is_portable(job.source)) for key, job in jobs)
+        processes = process_count(None, "memory_limit" in options)
+        outcomes = (_outcome(key, answer) for key, answer in run_on_cores(errands, processes, in_flight))
+    else:
+        outcomes = run_jobs(jobs, executor, in_flight)
     if not progress:
         return outcomes
     from tqdm import tqdm
 
     return iter(tqdm(outcomes, total=len(models) if isinstance(models, Sized) else None, unit="model"))
+
+
+def _is_portable(source: Source) -> bool:
+    """Whether another process would get the same model. A function may not, nor a path such as /dev/stdin."""
+    if isinstance(source, str | os.PathLike):
+        return os.path.isfile(source) and not os.path.abspath(os.fsdecode(source)).startswith(("/dev/", "/proc/"))
+    return isinstance(source, Model)
 
 
 def job_options(method: str, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
-"""The members of a batch of tables: screened, dealt into tasks, and solved together or one by one."""
+"""The members of a batch of tables: checked, dealt into tasks, and solved in stacks or one by one."""
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Executor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
@@ -10,26 +10,35 @@ from typing import Any
 
 import numpy as np
 
-from ttz.api.batches import IN_FLIGHT, Outcome, failure_text, run_jobs
+from ttz.api.batches import IN_FLIGHT, failure_text, run_jobs
+from ttz.api.cores import run_on_cores
 from ttz.api.graphs import open_graph
-from ttz.api.routes import routed
+from ttz.api.methods import get_method
 from ttz.api.solve import make_result
-from ttz.api.structure import EntryMap, TableRows, as_groups, row_fault, with_row
-from ttz.core.budget import BudgetError, open_budget
+from ttz.api.structure import BadEntryError, EntryMap, TableRows, as_groups, with_row
+from ttz.core.budget import GRACE_WORK, BudgetError, open_budget
 from ttz.core.display import DisplayedInColumns
+from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
 from ttz.core.progress import progress_bar
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.contraction.steering.members import MemberPlans, contract_members
-from ttz.engines.contraction.steering.plan import ContractionPlan
-from ttz.models.checks import MAX_LOG_WEIGHT
-from ttz.models.mrf import MRF
+from ttz.engines.contraction.steering.members import contract_members
+from ttz.engines.solver import Solver, Stack
+from ttz.graph.recall import copy_plans, with_recall
 
-_SCREENED_ENTRIES = 2**18
 _TASK_WORK, _TASK_BYTES, _FEWEST_TASKS = 0.25, 2e7, 8
 """A task should outlast the journey of its plan to a worker, and a batch should still have several."""
 _SHORTEST_TURN = 0.01
-_OUT_OF_TIME = "time_limit ran out before this member's turn"
+"""Seconds that a member gets under ``time_limit``, however many are waiting."""
+_MEMBER_WORK = "work of the last member"
+_UNSOLVED = (math.nan, -math.inf, math.inf, False, math.inf)
+
+
+class OutOfTurnError(BudgetError):
+    """The batch's time ran out before a member was begun."""
+
+    def __str__(self) -> str:
+        return "time_limit ran out before this member's turn"
 
 
 @dataclass(frozen=True)
@@ -46,8 +55,10 @@ class LogPartitions(DisplayedInColumns):
         For each of the model's groups, the derivative of ln Z in its log tables: the factors' marginals. It is 0
         where Z = 0.
     errors : dict
-        For each member that could not be solved, the cause. Its bounds are infinite and its gradient is NaN; so is
-        ``log_z``, if its tables hold something that is no log weight.
+        For each member that could not be solved, the cause as text. Its bounds are infinite and its gradient is NaN;
+        so is ``log_z``, if its tables hold something that is no log weight.
+    exceptions : dict
+        The same causes as exceptions.
     """
 
     log_z: np.ndarray
@@ -57,199 +68,227 @@ class LogPartitions(DisplayedInColumns):
     error_estimate: np.ndarray
     gradient: list[np.ndarray] | None
     errors: dict[int, str]
+    exceptions: dict[int, Exception] = field(repr=False)
 
     @property
+    @default_errstate()
     def width(self) -> np.ndarray:
-        with np.errstate(invalid="ignore", under="ignore"):
+        with np.errstate(invalid="ignore"):
             return np.where(self.lower == self.upper, 0.0, np.nextafter(self.upper - self.lower, np.inf))[()]
 
 
-@dataclass(frozen=True)
-class Solver:
-    """All that a worker needs but the tables. ``deadline`` is on ``time.time``, which processes share."""
+@dataclass
+class _Findings:
+    """For each row of a task: its five figures, and its gradient if that is wanted; or else an exception.
 
-    model: MRF
+    ``plans`` is what the first row's run has left, if the task was asked for that.
+    """
+
+    figures: np.ndarray
+    gradients: np.ndarray
+    exceptions: dict[int, Exception] = field(default_factory=dict)
+    plans: dict[Any, Any] | None = None
+
+
+@dataclass(frozen=True)
+class _Task:
+    """Some rows, with all that a worker needs to solve them.
+
+    ``deadline`` is on ``time.time``, which processes share. ``waiting`` members come after these on the same worker.
+    Each row starts from its own copy of ``plans``, so its answer does not depend on how the rows were dealt.
+    """
+
     entries: EntryMap
     method: str
     options: Options
-    plans: dict[Any, Any]
-    gradient: bool
     steady: bool
+    gradient: bool
     deadline: float
-    stack: tuple[int, ContractionPlan] | None = None
+    plans: dict[Any, Any]
+    stack: Stack | None = None
+    rows: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    waiting: int = 0
+    returns_plans: bool = False
 
-    @property
-    def bytes_held(self) -> int:
-        """For one member: its row, its gradient, and what :class:`EntryMap` needs to place that."""
-        return 8 * self.entries.size * (1 + self.gradient * (1 if self.entries.is_plain else 3))
+    @default_errstate()
+    def __call__(self) -> _Findings:
+        count, size = len(self.rows), self.stack.size if self.stack else 1
+        found = _Findings(np.tile(_UNSOLVED, (count, 1)), np.zeros((count, self.entries.size * self.gradient)))
+        for part in (range(start, min(start + size, count)) for start in range(0, count, size)):
+            if self.stack and time.time() < self.deadline:
+                with suppress(BudgetError):
+                    self._solve_stack(self.stack, part, found)
+                    continue
+            for k in part:
+                try:
+                    if time.time() > self.deadline:
+                        raise OutOfTurnError
+                    self.solve_row(k, found)
+                except (BudgetError, ValueError) as error:
+                    found.exceptions[k], found.gradients[k] = _detached(error), math.nan
+        return found
 
-    def limits(self, members: int, waiting: int) -> Options:
+    def solve_row(self, k: int, found: _Findings) -> None:
+        """One row by the plan's method."""
+        options, plans = self._limits(1, self.waiting + len(self.rows) - k - 1), copy_plans(self.plans)
+        with (
+            open_budget(options, self.entries.model.n_variables) as budget,
+            budget.holding(self.entries.bytes_of_member(self.gradient)),
+            open_graph(with_row(self.entries.model, self.rows[k]), budget, plans) as (_, graph),
+        ):
+            solver = Solver(get_method(self.method), options, budget, steady=self.steady)
+            beliefs = solver.beliefs(graph, 1.0) if self.gradient else None
+            estimate = solver.log_z(graph, 1.0) if beliefs is None else beliefs.estimate
+        if beliefs is not None and estimate.log_z > -math.inf:
+            self.entries.spread(beliefs.groups, found.gradients[k])
+        elif beliefs is not None and estimate.upper > -math.inf:
+            raise BudgetError(f"method {self.method!r} found no state of positive weight, though there may be one")
+        self._record(k, estimate, found)
+        if self.returns_plans and found.plans is None:
+            found.plans = plans | {_MEMBER_WORK: budget.work}
+
+    def _solve_stack(self, stack: Stack, part: range, found: _Findings) -> None:
+        """One contraction for several rows. The last is repeated to fill it."""
+        stacks, constants = self.entries.gather(self.rows[np.minimum(part.start + np.arange(stack.size), part[-1])])
+        tables = [np.ascontiguousarray(np.moveaxis(own, 0, -1)) for own in stacks]
+        with open_budget(self._limits(stack.size, 0)) as budget:
+            estimates, marginals = contract_members(self.entries.graph, stack.plan, tables, constants.T, budget)
+        if self.gradient:
+            marginals = [np.moveaxis(own[..., : len(part)], -1, 0) for own in marginals]
+            self.entries.spread(marginals, found.gradients[part.start : part.stop])
+        for k, estimate in zip(part, estimates, strict=False):
+            self._record(k, estimate, found)
+
+    def _limits(self, members: int, waiting: int) -> Options:
         """The options for so many members at once, with so many ``waiting`` after them."""
         if self.options.time_limit is None:
             return replace(self.options, effort=min(members * self.options.effort, 1e300))
         share = (self.deadline - time.time()) * members / (members + waiting)
         return replace(self.options, time_limit=max(share, _SHORTEST_TURN))
 
-    def together(self, rows: np.ndarray, slopes: np.ndarray) -> list[Estimate]:
-        """One contraction for all rows. The last is repeated to fill it."""
-        assert self.stack is not None
-        (size, plan), count = self.stack, len(rows)
-        stacks, constants = self.entries.gather(rows[np.minimum(np.arange(size), count - 1)])
-        tables = [np.ascontiguousarray(np.moveaxis(stack, 0, -1)) for stack in stacks]
-        with open_budget(self.limits(size, 0)) as budget:
-            estimates, marginals = contract_members(self.entries.graph, plan, tables, constants.T, budget)
-        if self.gradient:
-            self.entries.spread([np.moveaxis(stack[..., :count], -1, 0) for stack in marginals], slopes)
-        return estimates[:count]
-
-    def alone(self, row: np.ndarray, slope: np.ndarray, waiting: int) -> Estimate:
-        """One row by the plan's method."""
-        method, options = routed(self.method, self.steady), self.limits(1, waiting)
-        with (
-            open_budget(options, self.model.n_variables) as budget,
-            budget.holding(self.bytes_held),
-            open_graph(with_row(self.model, row), budget, self.plans) as (_, graph),
-        ):
-            if not self.gradient:
-                return method.solve(graph, options, budget)
-            assert method.marginals is not None
-            beliefs = method.marginals(graph, options, budget)
-        if beliefs.estimate.log_z > -math.inf:
-            self.entries.spread(beliefs.groups, slope)
-        elif beliefs.estimate.upper > -math.inf:
-            raise BudgetError(f"method {self.method!r} found no state of positive weight, though there may be one")
-        return beliefs.estimate
-
-
-@dataclass
-class _Findings:
-    """For each row of a task: its five figures, and its gradient if that is wanted; or else an error."""
-
-    figures: np.ndarray
-    slopes: np.ndarray
-    errors: dict[int, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class _Task:
-    solver: Solver
-    rows: np.ndarray
-    waiting: int
-
-    def __call__(self) -> _Findings:
-        solver, count = self.solver, len(self.rows)
-        found = _Findings(np.empty((count, 5)), np.zeros((count, solver.entries.size * solver.gradient)))
-        size = solver.stack[0] if solver.stack else 1
-        for start in range(0, count, size):
-            part, estimates = slice(start, start + size), []
-            if solver.stack and time.time() < solver.deadline:
-                with suppress(BudgetError):
-                    estimates = solver.together(self.rows[part], found.slopes[part])
-            for k in range(count)[part]:
-                if estimates:
-                    self._record(found, k, estimates[k - start])
-                elif time.time() > solver.deadline:
-                    found.errors[k] = _OUT_OF_TIME
-                else:
-                    try:
-                        self._record(
-                            found, k, solver.alone(self.rows[k], found.slopes[k], self.waiting + count - k - 1)
-                        )
-                    except (BudgetError, ValueError) as error:
-                        found.errors[k] = failure_text(error)
-        found.slopes[list(found.errors)] = math.nan
-        return found
-
-    def _record(self, found: _Findings, k: int, estimate: Estimate) -> None:
-        found.figures[k] = _figures(self.solver, estimate)
+    def _record(self, k: int, estimate: Estimate, found: _Findings) -> None:
+        result = make_result(estimate, self.method, self.options, 0.0)
+        error = min(result.width, result.details.get("error_estimate", math.inf))
+        found.figures[k] = result.log_z, result.lower, result.upper, result.converged, error
         if estimate.upper == -math.inf:
-            found.slopes[k] = 0.0
+            found.gradients[k] = 0.0
 
 
-def _figures(solver: Solver, estimate: Estimate) -> tuple[float, ...]:
-    result = make_result(estimate, solver.method, solver.options, 0.0)
-    error = min(result.width, result.details.get("error_estimate", math.inf))
-    return result.log_z, result.lower, result.upper, result.converged, error
+def _detached(error: Exception) -> Exception:
+    """The error without its traceback, which holds the method's arrays, and of a class that survives pickling."""
+    if isinstance(error, OutOfTurnError):
+        return OutOfTurnError()
+    return BudgetError(str(error)) if isinstance(error, BudgetError) else ValueError(str(error))
 
 
-def solve_one(solver: Solver, row: np.ndarray) -> LogPartitions:
-    """Tables without a batch axis. What would be a member's error is raised."""
-    if fault := row_fault(solver.model, row):
-        raise ValueError(fault)
-    slope = np.zeros(solver.entries.size * solver.gradient)
-    return _answer(solver, np.array(_figures(solver, solver.alone(row, slope, 0))), slope, {})
-
-
-def solve_batch(
-    solver: Solver, rows: TableRows, members: MemberPlans | None, executor: Executor | None
+def solve_members(
+    solver: Solver,
+    entries: EntryMap,
+    plans: dict[Any, Any],
+    rows: TableRows,
+    gradient: bool,
+    executor: Executor | None = None,
+    processes: int = 1,
 ) -> LogPartitions:
-    """All members, through stacked contractions if there are plans for those."""
-    options, size = solver.options, solver.entries.size
-    figures = np.tile([math.nan, -math.inf, math.inf, False, math.inf], (rows.count, 1))
-    slopes = np.full((rows.count, size * solver.gradient), math.nan)
-    at_once = max(_SCREENED_ENTRIES // max(size, 1), 1)
-    order, errors = _screen(solver.model, rows, at_once)
-    stack = members.stacked(len(order), options.memory_limit / 2, solver.gradient) if members and len(order) else None
-    solver = replace(solver, options=replace(options, progress=False), stack=stack)
-    length = 1
-    if stack is not None:
-        most = min(
-            _TASK_WORK / stack[1].work, _TASK_BYTES / (8 * size * stack[0]), len(order) / stack[0] / _FEWEST_TASKS
-        )
-        length = stack[0] * max(int(most), 1)
-    in_flight = int(np.clip(options.memory_limit / (64 * max(size, 1) * length), 2, IN_FLIGHT))
-    unsolved = np.zeros(rows.count, dtype=bool)
-    unsolved[order] = True
+    """ln Z for each of the ``rows``. What the first member's run finds out is kept in ``plans``.
+
+    The solver's budget gives the time and memory for all; ``effort`` is for each member. Without a batch axis, the
+    error that would be listed is raised.
+    """
+    budget = solver.budget
+    budget.require("copying the tables", 0.0, entries.bytes_of_member(gradient) * min(rows.count, 2))
+    deadline = time.time() + (budget.remaining if budget.timed else math.inf)
+    options = replace(solver.options, memory_limit=budget.memory)
+    task = _Task(entries, solver.method.name, options, solver.steady, gradient, deadline, plans)
+    found = _Findings(np.tile(_UNSOLVED, (rows.count, 1)), np.zeros((rows.count, entries.size * gradient)))
+    if not rows.batched:
+        if fault := rows.fault(0):
+            raise fault
+        replace(task, rows=rows.take([0]), returns_plans=True).solve_row(0, found)
+        plans.update(found.plans or {})
+        return _answer(entries, _Findings(found.figures[0], found.gradients[0]), gradient)
+
+    order, found.exceptions = rows.screen(
+        time.time() + max(budget.remaining / 2, GRACE_WORK) if budget.timed else math.inf
+    )
+    [graph] = with_recall(plans, [entries.graph])
+    stack = solver.stack(graph, len(order), gradient, budget.memory / 2) if len(order) else None
+    processes = processes if executor is None and len(order) >= processes else 1
+    options = replace(options, progress=False)
+    if processes > 1:  # the same here and there, so that it changes no digit where a member runs
+        options = replace(options, threads=max(budget.threads // processes, 1))
+    solved = np.zeros(rows.count, dtype=bool)
+    answers = _answers(replace(task, options=options, stack=stack), rows, order, executor, processes)
+    with progress_bar(solver.options.progress) as show, closing(answers):
+        for own, answer in answers:
+            if isinstance(answer, Exception):
+                found.exceptions |= dict.fromkeys(own.tolist(), answer)
+                continue
+            found.figures[own], found.gradients[own], solved[own] = answer.figures, answer.gradients, True
+            found.exceptions |= {int(own[k]): error for k, error in answer.exceptions.items()}
+            if show is not None:
+                show(solved.mean())
+    found.gradients[~solved] = math.nan
+    found.exceptions = dict.fromkeys(np.flatnonzero(~solved).tolist(), OutOfTurnError()) | found.exceptions
+    failed = np.array([k for k in order.tolist() if k in found.exceptions], dtype=int)
+    found.figures[failed, 0] = rows.uniform_estimates(entries, failed, max(deadline, time.time()) + GRACE_WORK)
+    return _answer(entries, found, gradient)
+
+
+def _answers(
+    task: _Task, rows: TableRows, order: np.ndarray, executor: Executor | None, processes: int
+) -> Generator[tuple[np.ndarray, _Findings | Exception], None, None]:
+    """Some members at a time, with what was found for them or with why their worker failed.
+
+    All members start from the same plans. If no member has yet been solved with those, one is solved first.
+    """
+    plans = task.plans
+    if task.stack is None and _MEMBER_WORK not in plans and len(order):
+        first = replace(task, rows=rows.take(order[:1]), waiting=len(order) - 1, returns_plans=True)()
+        plans.update(first.plans or {})
+        yield order[:1], first
+        order = order[1:]
+    size, work = (task.stack.size, task.stack.plan.work) if task.stack else (1, plans.get(_MEMBER_WORK, _TASK_WORK))
+    row_bytes = 8 * max(task.entries.size, 1)
+    turns = min(_TASK_WORK / max(work, 1e-6), _TASK_BYTES / (row_bytes * size), len(order) / size / _FEWEST_TASKS)
+    turns = max(int(turns), 1)
+    length, task = size * turns, replace(task, plans=copy_plans(plans))
+    in_flight = int(np.clip(task.options.memory_limit / (8 * row_bytes * length), 2, IN_FLIGHT))
 
     def tasks() -> Iterator[tuple[np.ndarray, _Task]]:
         for start in range(0, len(order), length):
-            if time.time() < solver.deadline:
-                own = order[start : start + length]
-                yield own, _Task(solver, rows.take(own), len(order) - start - len(own))
+            if time.time() > task.deadline:
+                return
+            own, waiting = order[start : start + length], max(len(order) - start - length, 0)
+            yield own, replace(task, rows=rows.take(own), waiting=waiting, returns_plans=start == 0)
 
-    outcomes = (Outcome(own, task()) for own, task in tasks())  # type: ignore[arg-type]
-    if executor is not None:
-        outcomes = run_jobs(tasks(), executor, in_flight)
-    with progress_bar(options.progress) as show, closing(outcomes):
-        for done, outcome in enumerate(outcomes, start=1):
-            own: np.ndarray = outcome.key
-            found: Any = outcome.result
-            unsolved[own] = False
-            if found is None:
-                errors |= dict.fromkeys(own.tolist(), str(outcome.error))
-                continue
-            errors |= {int(own[k]): text for k, text in found.errors.items()}
-            solved = np.delete(np.arange(len(own)), list(found.errors))
-            figures[own[solved]] = found.figures[solved]
-            slopes[own] = found.slopes
-            if show is not None:
-                show(min(done * length / len(order), 1.0))
-    errors |= dict.fromkeys(np.flatnonzero(unsolved).tolist(), _OUT_OF_TIME)
-    if len(order) and len(errors) == rows.count and _OUT_OF_TIME not in errors.values():
-        kind, _, message = errors[int(order[0])].partition(": ")
-        raise {"BudgetError": BudgetError, "ValueError": ValueError}.get(kind, RuntimeError)(
-            f"no member could be solved. Member {order[0]} failed with {kind}: {message}"
-        )
-    failed = order[np.isnan(figures[order, 0])]
-    for own in (failed[start : start + at_once] for start in range(0, len(failed), at_once)):
-        figures[own, 0] = solver.entries.uniform_estimates(rows.take(own))
-    return _answer(solver, figures, slopes, dict(sorted(errors.items())))
+    outcomes: Any
+    if executor is None:
+        portable = len(order) > length
+        outcomes = run_on_cores(((own, job, portable) for own, job in tasks()), processes, in_flight, turns * work)
+    else:
+        outcomes = ((own.key, own.result or RuntimeError(own.error)) for own in run_jobs(tasks(), executor, in_flight))
+    with closing(outcomes):
+        for own, answer in outcomes:
+            if isinstance(answer, _Findings):
+                plans.update(answer.plans or {})
+            yield own, answer
 
 
-def _screen(model: MRF, rows: TableRows, length: int) -> tuple[np.ndarray, dict[int, str]]:
-    """The members whose entries are log weights, and the others' faults.
-
-    The order is from warm to cold, since one member that needs an exponent for each entry slows down its whole stack.
-    """
-    largest, coldness = np.empty((2, rows.count))
-    for own in (slice(start, start + length) for start in range(0, rows.count, length)):
-        largest[own], coldness[own] = rows.ranges(own)
-    valid = largest <= MAX_LOG_WEIGHT
-    errors = {k: str(row_fault(model, rows.take([k])[0])) for k in np.flatnonzero(~valid).tolist()}
-    return np.flatnonzero(valid)[np.argsort(coldness[valid], kind="stable")], errors
+def _answer(entries: EntryMap, found: _Findings, gradient: bool) -> LogPartitions:
+    log_z, lower, upper, converged, error = np.ascontiguousarray(found.figures.T)
+    exceptions = dict(sorted(found.exceptions.items()))
+    errors = {
+        k: failure_text(own) if type(own) in (BudgetError, ValueError) else str(own) for k, own in exceptions.items()
+    }
+    gradients = as_groups(entries.model, found.gradients) if gradient else None
+    return LogPartitions(log_z, lower, upper, converged > 0, error, gradients, errors, exceptions)
 
 
-def _answer(solver: Solver, figures: np.ndarray, slopes: np.ndarray, errors: dict[int, str]) -> LogPartitions:
-    log_z, lower, upper, converged, error = np.ascontiguousarray(figures.T)
-    gradient = as_groups(solver.model, slopes) if solver.gradient else None
-    return LogPartitions(log_z, lower, upper, converged > 0, error, gradient, errors)
+def raise_if_all_failed(found: LogPartitions) -> None:
+    """Raise the first failure of the method if it has solved no member, and not for lack of turns."""
+    failures = {k: error for k, error in found.exceptions.items() if not isinstance(error, BadEntryError)}
+    if len(found.exceptions) < found.log_z.size or any(isinstance(own, OutOfTurnError) for own in failures.values()):
+        return
+    for k, error in failures.items():
+        raise type(error)(f"no member could be solved. Member {k} failed with {found.errors[k]}")

@@ -1,31 +1,63 @@
 """Prepared plans: one graph, many tables."""
 
-import math
-import time
+import pickle
+import uuid
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
-from functools import cached_property
+from contextlib import contextmanager
+from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ttz.api.cores import process_count
 from ttz.api.graphs import open_graph
 from ttz.api.inference import Marginals, as_tables, find_marginals, marginal_method
-from ttz.api.members import LogPartitions, Solver, solve_batch, solve_one
+from ttz.api.members import LogPartitions, raise_if_all_failed, solve_members
 from ttz.api.methods import METHODS, get_method
-from ttz.api.routes import plan_ahead, routed
 from ttz.api.solve import solve_model
 from ttz.api.structure import EntryMap, TableRows, check_same_structure, with_evidence_as_zeros
-from ttz.core.budget import WORK_PER_EFFORT, Budget, open_budget
+from ttz.core.budget import open_budget
 from ttz.core.errstate import default_errstate
 from ttz.core.options import IntervalOptions, check_flag
 from ttz.core.result import Result
+from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP
+from ttz.engines.solver import Solver, through_solver
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
 from ttz.worker_pool import check_executor
 
 __all__ = ["LogPartitions", "Plan", "prepare"]
 
-_FEW_MEMBERS = 8
+_LIVING: "WeakValueDictionary[str, Plan]" = WeakValueDictionary()
+
+
+class _Cache:
+    """The orders and layouts that a plan's calls have found. Whoever uses or pickles them has them alone.
+
+    A second thread that comes meanwhile starts from nothing, and what it finds is kept too.
+    """
+
+    def __init__(self, pickled: bytes | None = None) -> None:
+        self._idle: list[dict[Any, Any]] = [] if pickled is None else [pickle.loads(pickled)]
+
+    @contextmanager
+    def borrowed(self) -> Iterator[dict[Any, Any]]:
+        try:
+            plans = self._idle.pop()
+        except IndexError:
+            plans = {}
+        try:
+            yield plans
+        finally:
+            if plans:
+                self._idle.append(plans)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self.borrowed() as plans:
+            return _Cache, (pickle.dumps(plans),)
 
 
 class Plan:
@@ -39,6 +71,10 @@ class Plan:
     model : MRF
         The model that was prepared, as tables.
     method : str
+    options : mapping
+        The options that :func:`ttz.prepare` was given.
+    key : str
+        Names this object in a graph that PyTorch has traced.
     tol : float or None
         The width that the plan aims at; None if the method proves no interval.
     steady : bool
@@ -47,25 +83,46 @@ class Plan:
     """
 
     def __init__(self, model: MRF | SpinModel, method: str, options: dict[str, Any]) -> None:
-        self.model, self.method, self._given = as_tables(model), method, model
+        self._entries, self.method, self._given = EntryMap(as_tables(model)), method, model
         self._executor: Executor | None = None
         self._options: dict[str, Any] = {}
         self._options, self._executor = self._settings(options)
-        self._plans: dict[Any, Any] = {}
-        self.steady = False
+        self._cache, self.steady = _Cache(), False
         parsed = get_method(method).parse(self._options)
         self.tol = parsed.tol if isinstance(parsed, IntervalOptions) else None
         with (
+            self._cache.borrowed() as plans,
             open_budget(parsed, model.n_variables) as budget,
-            open_graph(self.model, budget, self._plans) as (_, graph),
+            open_graph(self.model, budget, plans) as (_, graph),
         ):
-            self._route = plan_ahead(method, graph, budget)
+            direct = Solver(get_method(method), parsed, budget).direct_plans(graph)
+        # Further evidence can cost less as zeros in this contraction than planning a smaller one would.
+        self._absorbs_evidence = direct is not None and direct.single.work <= 2 * SECONDS_TO_PLAN_STEP * len(
+            direct.single.steps
+        )
+        self._register()
+
+    @property
+    def model(self) -> MRF:
+        return self._entries.model
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        return MappingProxyType(self._options)
 
     def __repr__(self) -> str:
         return f"Plan({self.model!r}, method={self.method!r})"
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_executor": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._register()
+
+    def _register(self) -> None:
+        self.key = uuid.uuid4().hex
+        _LIVING[self.key] = self
 
     @default_errstate()
     def partition_function(self, other: MRF | SpinModel | None = None, **options: Any) -> Result:
@@ -78,10 +135,12 @@ class Plan:
         """
         other = self._given if other is None else other
         tables = self._checked(other)
-        if self._route.absorbs_evidence and tables.evidence.keys() > self.model.evidence.keys():
+        if self._absorbs_evidence and tables.evidence.keys() > self.model.evidence.keys():
             tables = with_evidence_as_zeros(tables, self.model.evidence) or tables
         model = other if get_method(self.method).solve_spins and isinstance(other, SpinModel) else tables
-        return solve_model(model, routed(self.method, self.steady), self._single_settings(options), self._plans)
+        method = through_solver(get_method(self.method), self.steady)
+        with self._cache.borrowed() as plans:
+            return solve_model(model, method, self._single_settings(options), plans)
 
     @default_errstate()
     def marginals(self, other: MRF | SpinModel | None = None, **options: Any) -> Marginals:
@@ -89,7 +148,9 @@ class Plan:
         other = self._given if other is None else other
         tables = self._checked(other)
         model = other if marginal_method(self.method).spin_marginals else tables
-        return find_marginals(model, routed(self.method, self.steady), self._single_settings(options), self._plans)
+        method = through_solver(get_method(self.method), self.steady)
+        with self._cache.borrowed() as plans:
+            return find_marginals(model, method, self._single_settings(options), plans)
 
     @default_errstate()
     def log_z(self, log_tables: Any, gradient: bool = False, **options: Any) -> LogPartitions:
@@ -120,33 +181,22 @@ class Plan:
         >>> np.exp(found.log_z).round(9), found.gradient[0][:, 0].round(9).tolist()
         (array([4., 4.]), [[0.25, 0.75], [0.5, 0.5]])
         """
-        start, method = time.time(), get_method(self.method)
+        method = get_method(self.method)
         check_flag("gradient", gradient)
         if gradient and method.marginals is None:
             choices = ", ".join(name for name in METHODS if get_method(name).marginals)
             raise ValueError(f"method {self.method!r} gives no gradient. Choose from {choices}.")
         rows, (settings, executor) = TableRows(self.model, log_tables), self._settings(options)
         parsed = method.parse(settings if rows.batched else self._single_settings(options))
-        deadline = start + (parsed.time_limit or math.inf)
-        solver = Solver(
-            self.model, self._entries, self.method, parsed, self._plans, bool(gradient), self.steady, deadline
-        )
-        held = solver.bytes_held * (2 if rows.count > 1 else 1)  # a member is copied while the last one is still there
-        Budget(parsed).require("copying the tables", 0.0, held)
-        if not rows.batched:
-            return solve_one(solver, rows.take([0])[0])
-        members = self._route.members
-        if members is not None and (
-            (self._route.batch_only and rows.count < _FEW_MEMBERS)
-            or not settings.keys() <= set(get_method("exact").option_names)
-            or members.single.work > (parsed.time_limit or WORK_PER_EFFORT * parsed.effort)
+        processes = process_count(parsed.threads, "memory_limit" in settings)
+        with (
+            self._cache.borrowed() as plans,
+            open_budget(replace(parsed, progress=False), self.model.n_variables) as budget,
         ):
-            members = None
-        return solve_batch(solver, rows, members, executor)
-
-    @cached_property
-    def _entries(self) -> EntryMap:
-        return EntryMap(self.model)
+            solver = Solver(method, parsed, budget, steady=self.steady)
+            found = solve_members(solver, self._entries, plans, rows, bool(gradient), executor, processes)
+        raise_if_all_failed(found)
+        return found
 
     def _checked(self, other: MRF | SpinModel) -> MRF:
         tables = as_tables(other)
@@ -170,9 +220,19 @@ class Plan:
         return settings | ({"executor": executor} if "executor" in get_method(self.method).option_names else {})
 
 
+def plan_with_key(key: str) -> Plan:
+    """The plan whose :attr:`Plan.key` this is."""
+    if (plan := _LIVING.get(key)) is None:
+        raise RuntimeError(
+            "this graph was traced with a ttz plan that no longer exists, or in another process. "
+            "Keep a reference to the plan, or trace the function again."
+        )
+    return plan
+
+
 @default_errstate()
 def prepare(model: MRF | SpinModel, method: str = "auto", **options: Any) -> Plan:
-    """Find orders, layouts and the choice of engine once, for all models with the scopes and state counts of this one.
+    """Find orders and layouts once, for all models with the scopes and state counts of this one.
 
     Parameters
     ----------

@@ -9,7 +9,7 @@ import numpy as np
 
 from ttz.api.graphs import open_graph
 from ttz.api.inference import check_finite, require_possible
-from ttz.api.routes import routed
+from ttz.api.methods import get_method
 from ttz.core.budget import open_budget
 from ttz.core.options import Options
 from ttz.core.proof.estimate import Estimate
@@ -45,7 +45,7 @@ def open_repeats(model: MRF | SpinModel, method: str, options: Options, copies: 
     """Within the block, so many ``copies`` of the tables count as held."""
     check_finite(model)
     with open_budget(options, model.n_variables) as budget, open_graph(model, budget, {}) as (tables, graph):
-        repeats = Repeats(tables, graph, Solves(routed(method), options, budget))
+        repeats = Repeats(tables, graph, Solves(get_method(method), options, budget))
         if graph.constant == -math.inf or any(_has_empty_table(group.tables) for group in graph.groups):
             repeats.check(Estimate(-math.inf, upper=-math.inf))
         work, memory = copy_cost(graph)

@@ -1,15 +1,18 @@
 """The structure that a plan is made for: what may stand in for its model, and where each table entry goes."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.models.checks import MAX_LOG_WEIGHT, find_bad_entry, real_array
+from ttz.models.checks import MAX_LOG_WEIGHT, check_whole_logs, find_bad_entry, real_array
 from ttz.models.mrf import MRF
+
+_PIECE_ENTRIES, _LEAST_ENTRIES = 2**18, 64
+"""Entries read between two looks at the clock, and the fewest that a member counts as."""
 
 
 def check_same_structure(model: MRF, other: MRF) -> None:
@@ -60,24 +63,43 @@ def batch_size(model: MRF, shapes: Sequence[tuple[int, ...]]) -> int | None:
 
 def listed(log_tables: Any) -> list[Any]:
     """The arrays of ``log_tables``, which must not be a single array: its rows would pass for groups."""
-    if not isinstance(log_tables, Sequence) or isinstance(log_tables, str | bytes):
+    if (
+        isinstance(log_tables, str | bytes | dict | set | frozenset)
+        or hasattr(log_tables, "shape")
+        or not hasattr(log_tables, "__iter__")
+    ):
         raise TypeError(
             f"log_tables must be a list with one array for each of model.groups, not {type(log_tables).__name__}"
         )
     return list(log_tables)
 
 
+def without_repeats(array: np.ndarray) -> np.ndarray:
+    """A view with length 1 along each axis that only repeats its entries, as those of ``np.broadcast_to`` do."""
+    return array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+
+
+class BadEntryError(ValueError):
+    """A member's tables hold something that is no log weight."""
+
+
 class TableRows:
-    """A caller's ``log_tables`` as rows: one for each member, with the entries of all groups one after another."""
+    """A caller's ``log_tables`` as rows: one for each member, with the entries of all groups one after another.
+
+    A table that the members share is read once, however many they are.
+    """
 
     def __init__(self, model: MRF, log_tables: Any) -> None:
-        given = [_floats(array, f"log_tables[{g}]") for g, array in enumerate(listed(log_tables))]
+        given = [_exact_numbers(array, f"log_tables[{g}]") for g, array in enumerate(listed(log_tables))]
         size = batch_size(model, [array.shape for array in given])
         self._model = model
         self.batched, self.count = size is not None, 1 if size is None else size
         self._arrays = [
             np.broadcast_to(a, (self.count, *g.tables.shape)) for a, g in zip(given, model.groups, strict=True)
         ]
+        self._shared = [g for g, array in enumerate(self._arrays) if self.count > 1 and array.strides[0] == 0]
+        self._own = [g for g in range(len(given)) if g not in self._shared]
+        self._piece = max(_PIECE_ENTRIES // max(sum(model.groups[g].tables.size for g in self._own), _LEAST_ENTRIES), 1)
 
     def take(self, members: Sequence[int] | np.ndarray) -> np.ndarray:
         """A float64 copy of some rows."""
@@ -87,25 +109,68 @@ class TableRows:
             own[...] = array[which]
         return rows
 
-    def ranges(self, members: slice) -> tuple[np.ndarray, np.ndarray]:
-        """For some members: the largest magnitude of an entry other than ``-inf``, and how cold they are."""
-        largest, coldness = np.zeros((2, len(range(self.count)[members])))
-        for array in (array[members] for array in self._arrays):
-            axes = tuple(range(1, array.ndim))
-            top = array.max(axis=axes, initial=0.0).astype(float)
-            low = array.min(axis=axes, initial=0.0, where=array > -np.inf).astype(float)
-            largest = np.maximum(largest, np.maximum(top, -low))
-            coldness += array.shape[1] * np.minimum(largest, MAX_LOG_WEIGHT)
-        return largest, coldness
+    def fault(self, member: int, groups: Sequence[int] | None = None) -> BadEntryError | None:
+        """What is wrong with a member's tables, or with those of some groups, if anything."""
+        for g in range(len(self._arrays)) if groups is None else groups:
+            tables = self._arrays[g][member].astype(float, copy=False)
+            if bad := find_bad_entry(tables, log=True):
+                place = tuple(int(i) for i in np.unravel_index(bad[0], tables.shape))
+                return BadEntryError(f"log_tables[{g}] has the entry {tables[place]} at {place}. {bad[1]}")
+        return None
+
+    def screen(self, deadline: float) -> tuple[np.ndarray, dict[int, Exception]]:
+        """The members whose entries are log weights, and the others' faults; as far as is found by the ``deadline``.
+
+        The order is from warm to cold, since one member that needs an exponent for each entry slows down its stack.
+        """
+        if fault := self.fault(0, self._shared):
+            return np.zeros(0, dtype=int), dict.fromkeys(range(self.count), fault)
+        coldness, faults = np.full(self.count, np.nan), dict[int, Exception]()
+        for piece in self._pieces(self.count, deadline):
+            coldness[piece] = 0.0
+            for array in (self._arrays[g][piece] for g in self._own):
+                axes = tuple(range(1, array.ndim))
+                top = array.max(axis=axes, initial=0).astype(float)
+                low = array.min(axis=axes, initial=0, where=array > -np.inf).astype(float)
+                largest = np.maximum(top, -low)
+                coldness[piece] += array.shape[1] * np.where(largest <= MAX_LOG_WEIGHT, largest, np.nan)
+            for k in (piece.start + np.flatnonzero(np.isnan(coldness[piece]))).tolist():
+                faults[k] = self.fault(k, self._own) or BadEntryError("log_tables changed during the call")
+        return np.argsort(coldness, kind="stable")[: np.count_nonzero(coldness >= 0)], faults
+
+    def uniform_estimates(self, entries: "EntryMap", members: np.ndarray, deadline: float) -> np.ndarray:
+        """ln Z as the uniform distribution sees it, for members that were not solved; NaN from the ``deadline`` on."""
+        estimates = np.full(len(members), np.nan)
+        if not len(members):
+            return estimates
+        entropy, weights = entries.uniform_distribution()
+
+        def mean(g: int, which: Any) -> np.ndarray:
+            terms = np.where(weights[g] > 0, self._arrays[g][which], 0) * weights[g]
+            return terms.reshape(len(terms), -1).sum(axis=1)
+
+        shared = entropy + sum(mean(g, slice(1)) for g in self._shared)
+        for piece in self._pieces(len(members), deadline):
+            estimates[piece] = shared + sum(mean(g, members[piece]) for g in self._own)
+        return estimates
+
+    def _pieces(self, count: int, deadline: float) -> Iterator[slice]:
+        for start in range(0, count, self._piece):
+            yield slice(start, start + self._piece)
+            if time.time() > deadline:
+                return
 
 
-def _floats(array: Any, what: str) -> np.ndarray:
-    """Plain arrays of floats are left as they are: a batch may be too large to copy."""
-    plain = type(array) is np.ndarray and array.dtype.kind == "f" and array.itemsize <= 8
-    if plain:
+def _exact_numbers(array: Any, what: str) -> np.ndarray:
+    """An array whose entries float64 holds. A plain one is left as it is, since a batch may be too large to copy."""
+    if type(array) is np.ndarray and array.dtype.kind in "iuf" and array.itemsize <= 8:
+        distinct = without_repeats(array)
+        if array.dtype.kind != "f" and max(int(distinct.max(initial=0)), -int(distinct.min(initial=0))) > 2**53:
+            check_whole_logs(distinct, distinct.astype(float), what)
         return array
     floats, given = real_array(array, what), np.asarray(array)
-    if given.dtype.kind == "f" and not np.array_equal(floats, given, equal_nan=True):
+    check_whole_logs(array, floats, what)
+    if ((floats != given) & ~np.isnan(floats)).any():
         raise ValueError(f"{what} has entries with more digits than float64 holds. Round them with astype(float).")
     return floats
 
@@ -145,22 +210,14 @@ def with_evidence_as_zeros(model: MRF, kept: Mapping[int, int]) -> MRF | None:
     )
 
 
-def row_fault(model: MRF, row: np.ndarray) -> str | None:
-    """What is wrong with a row of log tables, if anything."""
-    for g, tables in enumerate(as_groups(model, row)):
-        if bad := find_bad_entry(tables, log=True):
-            place = tuple(int(i) for i in np.unravel_index(bad[0], tables.shape))
-            return f"log_tables[{g}] has the entry {tables[place]} at {place}. {bad[1]}"
-    return None
-
-
 class EntryMap:
     """Where the entries of a model's graph stand in a row of its tables. docs/plans.md's proof relies on this."""
 
     def __init__(self, model: MRF) -> None:
-        self._model, self.size = model, sum(group.tables.size for group in model.groups)
+        self.model, self.size = model, sum(group.tables.size for group in model.groups)
         self._free = model.cardinalities > 1
         self._free[list(model.evidence)] = False
+        self._numbered: tuple[FactorGraph, np.ndarray] | None = None
         shapes = {group.tables.shape[1:] for group in model.groups} - {()}
         self.is_plain = bool(self._free.all()) and len(shapes) == len(model.groups)
         """Whether the graph's groups are the model's own, so that no index is needed."""
@@ -168,34 +225,42 @@ class EntryMap:
     @property
     def graph(self) -> FactorGraph:
         """The state counts, scopes and shapes of the tables that :meth:`gather` lists. Its entries mean nothing."""
-        return FactorGraph(self._model.cardinalities, self._model.groups) if self.is_plain else self._places[0]
+        return FactorGraph(self.model.cardinalities, self.model.groups) if self.is_plain else self._places[0]
 
     def gather(self, rows: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """The stacks of the graph's groups, and the entries of the tables that have no free variable; for each row."""
         if self.is_plain:
-            return as_groups(self._model, rows), rows[..., :0]
+            return as_groups(self.model, rows), rows[..., :0]
         return [rows[..., places.tables] for places in self._places[0].groups], rows[..., self._places[1]]
 
     def spread(self, marginals: Sequence[np.ndarray], into: np.ndarray) -> None:
         """Write the graph's marginals into zeros: a row, or several, whose axis then leads in ``marginals`` too."""
         if self.is_plain:
-            for own, stack in zip(as_groups(self._model, into), marginals, strict=True):
+            for own, stack in zip(as_groups(self.model, into), marginals, strict=True):
                 own[...] = stack
             return
         into[..., self._places[1]] = 1.0
         for places, stack in zip(self._places[0].groups, marginals, strict=True):
             into[..., places.tables] = stack
 
-    def uniform_estimates(self, rows: np.ndarray) -> np.ndarray:
-        """For each row, ln Z as the uniform distribution sees it: the estimate for a member that was not solved."""
-        stacks, constants = self.gather(rows)
-        total = np.log(self._model.cardinalities[self._free]).sum() + constants.sum(axis=1)
-        return sum((stack.sum(axis=tuple(range(1, stack.ndim))) / stack[0, 0].size for stack in stacks), total)
+    def uniform_distribution(self) -> tuple[float, list[np.ndarray]]:
+        """The entropy of the uniform distribution given the evidence, and its marginals on the model's groups."""
+        row = np.zeros(self.size)
+        self.spread([np.full(g.tables.shape, 1 / g.tables[0].size) for g in self.graph.groups], row)
+        return float(np.log(self.model.cardinalities[self._free]).sum()), as_groups(self.model, row)
 
-    @cached_property
+    def bytes_of_member(self, gradient: bool) -> int:
+        """One member's row, its gradient, and the index that places that."""
+        return 8 * self.size * (1 + gradient * (1 if self.is_plain else 3))
+
+    @property
     def _places(self) -> tuple[FactorGraph, np.ndarray]:
+        self._numbered = self._numbered or self._find_places()  # a new attribute could disturb a thread that pickles
+        return self._numbered
+
+    def _find_places(self) -> tuple[FactorGraph, np.ndarray]:
         """Found by applying the evidence to tables that hold their own entries' numbers."""
-        numbered = with_row(self._model, np.arange(self.size, dtype=float))
+        numbered = with_row(self.model, np.arange(self.size, dtype=float))
         states = np.zeros(numbered.n_variables, dtype=np.intp)
         states[list(numbered.evidence)] = list(numbered.evidence.values())
         constants = [np.zeros(0)]

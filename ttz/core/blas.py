@@ -48,7 +48,7 @@ class _SharedCounts:
 
     def _apply(self) -> None:
         for library, original in zip(_libraries()[0], self._original, strict=True):
-            if library.num_threads != (count := min([original, *self._caps])):
+            if library.num_threads != (count := min(self._caps, default=original)):
                 library.set_num_threads(count)
                 OpenBLASController.clear_controlling_thread()  # or threadpoolctl would ignore the other threads
 
@@ -65,16 +65,19 @@ def blas_threads(cap: int | None) -> Iterator[None]:
             undo.callback(_SHARED.remove, cap)
             for library in _libraries()[1]:
                 undo.callback(library.set_num_threads, library.num_threads)
-                library.set_num_threads(min(library.num_threads, cap))
+                library.set_num_threads(cap)
         yield
 
 
-def safe_thread_cap(cap: int | None) -> int | None:
-    """``cap``, or 1 unless the threads of BLAS are known to have the arithmetic that the proofs assume."""
-    counts = tuple(library.num_threads for library in _libraries()[0])
-    if cap == 1 or list(counts) != _SHARED.uncapped():  # under another call's cap, the threads cannot be tried
-        return 1
-    return cap if _threads_are_sound(threading.get_native_id(), counts) else 1
+@contextmanager
+def checked_blas_threads(cap: int | None) -> Iterator[None]:
+    """As :func:`blas_threads`, but one thread unless the others are known to have the arithmetic that proofs assume."""
+    with blas_threads(cap):
+        counts = [library.num_threads for library in _libraries()[0]]
+        held_down = counts != ([cap] * len(counts) if cap else _SHARED.uncapped())  # by another call's cap
+        sound = cap == 1 or (not held_down and _threads_are_sound(threading.get_native_id(), tuple(counts)))
+        with blas_threads(None if sound else 1):
+            yield
 
 
 @lru_cache(maxsize=64)

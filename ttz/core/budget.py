@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ttz.core.blas import blas_threads, safe_thread_cap
+from ttz.core.blas import blas_threads as blas_threads
+from ttz.core.blas import checked_blas_threads
 from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
 from ttz.core.progress import progress_bar
@@ -48,8 +49,8 @@ class Budget:
         self.threads = min(options.threads or available_cores(), available_cores())
         self.rng = np.random.default_rng(options.rng)
         self.timed = options.time_limit is not None
-        unit = max(WORK_PER_EFFORT, WORK_PER_VARIABLE * variables)
-        self.total = min(options.time_limit or unit * options.effort, _LONGEST)
+        self.work_per_effort = work_per_effort(variables)
+        self.total = min(options.time_limit or self.work_per_effort * options.effort, _LONGEST)
         self.best: Estimate | None = None
         """The best estimate so far for the whole model. An interrupted call reports it."""
         self.work = 0.0
@@ -123,6 +124,11 @@ class Budget:
             self._end = end
 
 
+def work_per_effort(variables: int) -> float:
+    """The nominal seconds that a unit of ``effort`` buys on a model of so many variables."""
+    return max(WORK_PER_EFFORT, WORK_PER_VARIABLE * variables)
+
+
 def available_cores() -> int:
     """The number of cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -131,5 +137,6 @@ def available_cores() -> int:
 @contextmanager
 def open_budget(options: Options, variables: int = 0) -> Iterator[Budget]:
     """The budget of one call on a model of so many ``variables``. Its thread cap and progress bar are in force."""
-    with default_errstate(), blas_threads(safe_thread_cap(options.threads)), progress_bar(options.progress) as show:
+    threads = options.threads and min(options.threads, available_cores())
+    with default_errstate(), checked_blas_threads(threads), progress_bar(options.progress) as show:
         yield Budget(options, show, variables)

@@ -3,7 +3,10 @@
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
+from ttz.core.errstate import default_errstate
 
+
+@default_errstate()
 def format_bound(value: float, *, upward: bool, digits: int = 15) -> str:
     """Write ``value`` in ``digits`` significant digits, rounded up or down so that it stays a bound.
 

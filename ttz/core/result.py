@@ -9,7 +9,6 @@ import numpy as np
 
 from ttz.core.digits import format_bound
 from ttz.core.display import Displayed
-from ttz.core.errstate import default_errstate
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,6 @@ class Result(Displayed):
         return "\n".join(lines)
 
 
-@default_errstate()
 def plain(value: Any) -> Any:
     """``value`` in the types that strict JSON has."""
     if isinstance(value, np.ndarray | np.generic):

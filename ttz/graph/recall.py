@@ -40,6 +40,12 @@ def with_recall(plans: dict[Any, Any], graphs: Sequence[FactorGraph]) -> list[Fa
     return [replace(graph, plans=own) for graph, own in zip(graphs, found, strict=True)]
 
 
+def copy_plans(plans: dict[Any, Any]) -> dict[Any, Any]:
+    """A copy to which a run can add, here and in the derived graphs. The entries themselves are shared."""
+    derived = {key: [copy_plans(own) for own in kept] for key, kept in plans.get(_DERIVED, {}).items()}
+    return plans | ({_DERIVED: derived} if derived else {})
+
+
 def forget_hints(plans: dict[Any, Any]) -> None:
     """Drop all that earlier tables have taught, here and in the derived graphs."""
     for key in [key for key in plans if isinstance(key, tuple) and key[0] == HINT]:

@@ -85,11 +85,9 @@ class PlannedSums:
                 self._plans[key] = prepare(with_row(structure, rows[0].copy()), self._method, **self._now())
                 self._plans[key].steady = gradient  # a fit must follow one objective
             found = self._plans[key].log_z(as_groups(structure, rows), gradient, **self._now())
-        for error in found.errors.values():
-            if error.startswith(ValueError.__name__):
-                raise ValueError(error.partition(": ")[2])
-            if not budget.timed:
-                raise BudgetError(error.removeprefix(f"{BudgetError.__name__}: "))
+        for error in found.exceptions.values():
+            if isinstance(error, ValueError) or not budget.timed:
+                raise error
         return found
 
     def _now(self) -> dict[str, Any]:

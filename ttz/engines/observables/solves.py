@@ -1,65 +1,15 @@
 """Runs of one method on nearby tables, which share one budget and one graph's plans."""
 
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ttz.core import prices
-from ttz.core.budget import GRACE_WORK, Budget, BudgetError
-from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.floats import UNIT
-from ttz.engines.method import Method
-from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
+from ttz.engines.solver import Solver, copy_cost
 
-
-@dataclass(frozen=True)
-class Solves:
-    """Each run gets a ``share`` of what is left of the budget."""
-
-    method: Method
-    options: Options
-    budget: Budget
-
-    @property
-    def proves(self) -> bool:
-        return isinstance(self.options, IntervalOptions)
-
-    def aiming_at(self, tol: float) -> "Solves":
-        """The same, with ``tol`` as the wanted width if the method takes one."""
-        options = self.options
-        return replace(self, options=replace(options, tol=tol)) if isinstance(options, IntervalOptions) else self
-
-    def log_z(self, graph: FactorGraph, share: float) -> Estimate:
-        with self.budget.at_most(share * self.budget.remaining):
-            self.budget.spend(copy_cost(graph)[0])
-            found = self.method.solve(graph, self.options, self.budget)
-        return replace(found, log_z=found.interval.clamp(found.log_z))
-
-    def beliefs(self, graph: FactorGraph, share: float) -> Beliefs:
-        assert self.method.marginals is not None
-        with self.budget.at_most(share * self.budget.remaining):
-            self.budget.spend(copy_cost(graph)[0])
-            return self.method.marginals(graph, self.options, self.budget)
-
-    def met_aim(self, found: Estimate) -> bool:
-        if found.converged is None and isinstance(self.options, IntervalOptions):
-            return bool(found.width <= self.options.tol)
-        return found.converged is not False
-
-    def require_time(self, job: str, done: int, count: int) -> None:
-        """Refuse a ``job`` that needs all of its ``count`` runs, once the budget is overdrawn."""
-        if done < count and self.budget.used > self.budget.total + GRACE_WORK:
-            limit = "time_limit" if self.budget.timed else "effort"
-            raise BudgetError(f"{job} takes {count:,} runs, and the budget ended after {done:,}. Raise {limit}.")
-
-
-def copy_cost(graph: FactorGraph) -> tuple[float, float]:
-    """The nominal seconds and the bytes to make a graph's tables anew and count their rounding."""
-    entries = sum(group.tables.size for group in graph.groups)
-    work = 12 * entries * prices.ENTRY + 12 * graph.n_factors * prices.GATHER + 30 * len(graph.groups) * prices.CALL
-    return work, 20.0 * entries
+Solves = Solver
+__all__ = ["Solves", "copy_cost"]
 
 
 def noise(found: Estimate) -> float:
