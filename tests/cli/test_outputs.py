@@ -97,3 +97,9 @@ def test_tables_for_papers(run):
     )
     for flags in (["--log-mean", "ais"], ["--digits", 2], ["--pivot", "error", "--digits", 0]):
         assert run(*COMPARE, *flags)[:2] == (1, "")
+
+
+def test_a_column_as_a_spreadsheet_saves_it(run):
+    Path("paper.csv").write_text("\n Model ,Log Z,Lower bound,log10 Z\n,,,\nm.uai,\u22121.5,-2.5,7\n  \n", "utf-8-sig")
+    row = run(*COMPARE, "--column", "paper.csv")[1].splitlines()[3].split()
+    assert row[:3] == ["m.uai", "paper", "-1.5"] and "-2.5" in row

@@ -55,6 +55,7 @@ def test_the_multiplier_is_applied(read, written, value):
         ("cp\tweight 1 0.25 0", 1.25),
         ("  c must  multiply by 2", 6),
         ("c p show 1 2 0\nc p optshow 1 2 0", 3),
+        ("c\xa0MUST MULTIPLY\xa0BY 2 0", 6),
         ("c red 1 2 0", 3),
         ("c p cnf 5 9", 3),
         ("c c p weight 1 0.25 0", 3),

@@ -1,7 +1,6 @@
 """Run several methods on several models, and tabulate value, error and time."""
 
 import argparse
-import csv
 import inspect
 import os
 import pkgutil
@@ -22,6 +21,7 @@ from ttz.cli.arguments import (
     say,
     standard_output,
 )
+from ttz.cli.columns import read_column
 from ttz.cli.values import option_value
 from ttz.comparison import Comparison, ComparisonInterrupted, compare
 from ttz.comparison.arguments import Spec, distinct, method_label
@@ -33,8 +33,6 @@ from ttz.models.files.beside import model_files
 from ttz.models.files.storage import check_outputs
 from ttz.models.mrf import MRF
 from ttz.worker_pool import WorkerPool
-
-_COLUMN_FIELDS = ("log_z", "lower", "upper", "seconds")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -161,7 +159,7 @@ def _methods(arguments: argparse.Namespace) -> dict[str, Any]:
     """The methods, functions and columns by label."""
     pairs: list[tuple[str, Any]] = [(method_label(spec), spec) for spec in arguments.methods or DEFAULT_METHODS]
     pairs += [(name, _function(name)) for name in arguments.function]
-    pairs += [(str(path).removesuffix(".csv"), _column(path)) for path in arguments.column]
+    pairs += [(str(path).removesuffix(".csv"), read_column(path)) for path in arguments.column]
     return distinct(pairs, "method")
 
 
@@ -176,27 +174,6 @@ def _function(name: str) -> Callable:
     if not callable(function):
         raise ValueError(f"--function {name} is a {type(function).__name__}, not a function. Write it as MODULE:NAME.")
     return function
-
-
-def _column(path: Path) -> dict[str, Any]:
-    """The answers in a CSV file by model. Several rows for one model are its runs with different seeds."""
-    answers: dict[str, list[dict[str, float]]] = {}
-    with path.open(encoding="utf-8-sig", newline="") as stream:
-        reader = csv.DictReader(stream, skipinitialspace=True, strict=True)
-        try:
-            titles = list(reader.fieldnames or ())
-            if "model" not in titles or set(titles).isdisjoint(_COLUMN_FIELDS[:3]) or len(set(titles)) < len(titles):
-                raise ValueError("the titles must be distinct, and include model and one of log_z, lower and upper")
-            for row in reader:
-                if None in row or None in row.values():
-                    raise ValueError(f"the row does not have the {len(titles)} fields of the titles")
-                words = {name: row[name] for name in _COLUMN_FIELDS if row.get(name, "").strip()}
-                if any("_" in word for word in words.values()):
-                    raise ValueError("a number cannot hold an underscore")
-                answers.setdefault(row["model"], []).append({name: float(word) for name, word in words.items()})
-        except (csv.Error, ValueError) as error:
-            raise ValueError(f"{path}, line {reader.line_num}: {error}") from None
-    return {model: runs if len(runs) > 1 else runs[0] for model, runs in answers.items()}
 
 
 def _spec(word: str) -> Spec:

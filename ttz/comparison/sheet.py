@@ -13,7 +13,9 @@ _PAGE_WIDTH, _PAGE_HEIGHT = 345.0, 470.0
 _SIZES = {"normalsize": 10.0, "small": 9.25, "footnotesize": 8.5, "scriptsize": 7.97}
 """LaTeX's type sizes, each with the width in points of two digits of Computer Modern."""
 _COLUMN_GAP = 8.0
-_LINE_HEIGHT = 1.25
+_STRETCH = 1.15
+"""Room between the rows for exponents."""
+_LINE_HEIGHT = 1.25 * _STRETCH
 _WIDTHS = {".,[]' ijlI!():;": 0.33, "-+<>?\u00b1mwMW%": 0.85, "ABCDEFGHKNOPQRUVXYZ": 0.77, "LST": 0.7}
 """In ems, rounded up. Other characters take 0.53."""
 _BOLD = 1.15
@@ -78,9 +80,10 @@ class Sheet:
             else:
                 parts.append([*range(repeated), column])
         tabulars = [page._tabular() for columns in parts for page in self._pages(columns, size)]
-        blocks = [*tabulars, *[" ".join(map(for_latex, self.notes))] * bool(self.notes)]
-        body = "\n\\par\\smallskip\n".join(rf"\noindent{' ' * (block[0] != chr(92))}{block}" for block in blocks)
-        return f"{{\\{size}\\setlength{{\\tabcolsep}}{{{_COLUMN_GAP / 2:g}pt}}%\n{body}\n\\par}}"
+        blocks = [*tabulars, *["; ".join(map(for_latex, self.notes))] * bool(self.notes)]
+        body = "\n\\par\\smallskip\n".join(rf"\noindent {block}" for block in blocks)
+        spacing = rf"\setlength{{\tabcolsep}}{{{_COLUMN_GAP / 2:g}pt}}\renewcommand{{\arraystretch}}{{{_STRETCH}}}"
+        return f"{{\\{size}{spacing}%\n{body}\n\\par}}"
 
     def _pages(self, columns: Sequence[int], size: str) -> Iterator["Sheet"]:
         header, right, *rows = ([row[c] for c in columns] for row in (self.header, self.right, *self.rows))
@@ -124,7 +127,7 @@ def _latex(entry: Entry) -> str:
 
     text = _FIGURE.sub(typeset, entry.text).replace("ln Z", r"$\ln Z$") if entry.figure else for_latex(entry.text)
     text = rf"\textbf{{\boldmath{text}}}" if entry.bold else text
-    return text + rf"\textsuperscript{{{','.join(entry.marks)}}}" * bool(entry.marks)
+    return text + rf"\,\textsuperscript{{{','.join(entry.marks)}}}" * bool(entry.marks)
 
 
 def _ems(entry: Entry) -> float:
@@ -133,4 +136,4 @@ def _ems(entry: Entry) -> float:
     if entry.figure:  # a power of ten takes about the room of these letters
         text = re.sub(r"e[-+]?0*(\d+)", r"+.10\1.", text).replace(">= ", ">.").replace("<= ", "<.").replace("+/-", "+")
     width = sum(next((em for group, em in _WIDTHS.items() if letter in group), 0.53) for letter in text)
-    return width * (_BOLD if entry.bold else 1) + 0.6 * len(entry.marks)
+    return width * (_BOLD if entry.bold else 1) + 0.7 * len(entry.marks)

@@ -17,12 +17,12 @@ from ttz.models.files.tokens import fault_at
 MAX_POWER = 2**28
 """The largest k in a multiplier written as 2**k."""
 
-_LINE = re.compile(r"^[^\S\n]*(?:c([a-z \t_:=]{1,60}|)|(w|vp|x)(?=\s|-?\d|$))(.*)", re.M | re.I)
+_LINE = re.compile(r"^[^\S\n]*(?:c((?:[a-z_:=]|[^\S\n]){0,200})|(w|vp|x)(?=\s|-?\d|$))(.*)", re.M | re.I)
 _DECIMAL = r"(\d{1,99999}(\.\d{0,9999})?|\.\d{1,9999})(e[+-]?\d{1,5})?"
 _WEIGHT = re.compile(rf"[+-]?(\d{{1,9999}}/\d{{1,9999}}|{_DECIMAL})", re.A | re.I)
 _POWER_OF_TWO = re.compile(r"2(?:\*\*|\^)([0-9]{1,18})")
 _LITERAL = re.compile(r"[+-]?[0-9]{1,18}")
-_NUMBER = re.compile(r"[-+]?\.?\d[-+\d./*^ei]*", re.I)
+_NUMBER = re.compile(r"[-+\u2212]?\.?\d[-+\d./*^ei]*", re.I)
 
 _WEIGHT_FORM = "c p weight LITERAL WEIGHT 0"
 _MULTIPLIER_FORM = "c MUST MULTIPLY BY NUMBER 0"
