@@ -210,7 +210,7 @@ def test_on_dask_a_bad_model_fails_alone_and_a_plan_spreads_its_batch(client):
 def test_slices_of_one_contraction_run_on_dask(client):
     from distributed import get_task_stream
 
-    model, limit = sherrington_kirkpatrick(18), 1e6
+    model, limit = sherrington_kirkpatrick(22), 1e6
     with get_task_stream(client) as stream:
         spread = ttz.partition_function(model, "exact", memory_limit=limit, executor=client.get_executor(pure=False))
     whole = ttz.partition_function(model, "exact")
