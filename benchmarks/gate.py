@@ -1,8 +1,8 @@
 """Width, error and counted work of the default call on both atlases and the UAI models, against a record.
 
 ``python -m benchmarks.gate [--name 'glass*'] [--efforts 0.01 0.1] [--record]``. Counted work repeats exactly, so small
-efforts give a quick and sharp comparison. It prints the rows that differ from ``gate.csv`` by more than noise, and those
-where more effort did worse. ``--record`` writes the rows that were run into that file.
+efforts give a quick and sharp comparison. It prints the rows that differ from ``gate.csv`` by more than noise, and
+those where more effort did worse. ``--record`` writes the rows that were run into that file.
 """
 
 import argparse
@@ -61,7 +61,7 @@ def measure(model, truth, good_to, effort, method="auto"):
     value = found.interval.clamp(found.log_z)
     error = 0.0 if value == truth else max(abs(value - truth) - good_to, 0.0)
     likely = getattr(found, "error_estimate", None) or found.details.get("error_estimate", found.width)
-    return Run(found.width, error, likely, budget.work, time.process_time() - start)
+    return Run(*map(float, (found.width, error, likely, budget.work, time.process_time() - start)))
 
 
 def changes(old, new):
@@ -122,7 +122,7 @@ def main():
             worse, better = changes(old, new)
             if worse or better or old is new:
                 figures = new.width, old.width, new.error, old.error, new.work, old.work
-                row(name, effort, *map(float, figures), ", ".join(worse), ", ".join(better))
+                row(name, effort, *figures, ", ".join(worse), ", ".join(better))
         if found := setbacks(runs):
             row(name, "more", *[""] * 6, ", ".join(found), "")
         if arguments.record:

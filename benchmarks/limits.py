@@ -21,9 +21,9 @@ from benchmarks.atlas import families
 from benchmarks.common import header, peak_gigabytes, row
 from ttz.api.graphs import open_graph
 from ttz.api.methods import METHODS, get_method
+from ttz.api.survey import describe
 from ttz.core.budget import Budget, blas_threads, open_budget
 from ttz.core.options import Options
-from ttz.engines.auto import describe
 from ttz.models import cube, grid, sherrington_kirkpatrick
 from ttz.models.mrf import FactorGroup
 

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from ttz.api.graphs import open_graph
 from ttz.api.inference import check_finite, require_possible
-from ttz.api.methods import get_method
+from ttz.api.methods import METHODS, get_method
 from ttz.api.solve import make_result
 from ttz.core import prices
 from ttz.core.budget import Budget, open_budget
@@ -20,19 +19,9 @@ from ttz.core.options import check_count
 from ttz.core.proof.estimate import Estimate
 from ttz.core.result import Result
 from ttz.engines import auto
-from ttz.engines.contraction import method as exact
-from ttz.engines.estimators import ais
-from ttz.engines.transfer import method as tt
-from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
 
-_SAMPLERS: dict[str, Callable[[FactorGraph, int, Any, Budget], tuple[Estimate, np.ndarray, np.ndarray]]] = {
-    "auto": auto.sample,
-    "exact": exact.sample,
-    "tt": tt.sample,
-    "ais": ais.sample,
-}
 _CHECK_SHARE = 0.15
 _NEGLIGIBLE = 0.01
 """A share of the probability, or an error of ln Z, that is too small to be called a lost mode."""
@@ -111,17 +100,18 @@ def sample(model: MRF | SpinModel, count: int, method: str | None = None, **opti
     start = time.perf_counter()
     check_count("count", count, least=0)
     count, method = int(count), _sampler(method, options)
-    parsed = get_method(method).parse(options)
+    parsed, draw = get_method(method).parse(options), get_method(method).samples
+    assert draw is not None
     check_finite(model)
     cells = count * (model.n_variables + 4)
     with open_budget(parsed, model.n_variables) as budget, open_graph(model, budget) as (tables, graph):
         budget.require(f"holding {count:,} samples", cells * prices.GATHER, 8 * cells)
-        with budget.at_most((1 - _CHECK_SHARE * (method in ("tt", "ais"))) * budget.remaining):
-            estimate, states, log_weights = _SAMPLERS[method](graph, max(count, 1), parsed, budget)
+        with budget.at_most((1 - _CHECK_SHARE * (method not in ("auto", "exact"))) * budget.remaining):
+            estimate, states, log_weights = draw(graph, max(count, 1), parsed, budget)
         states, log_weights = states[:count], log_weights[:count]
         require_possible(tables, estimate, budget, graph)
         check = estimate
-        if estimate.width > _NEGLIGIBLE and method in ("tt", "ais"):
+        if estimate.width > _NEGLIGIBLE and method not in ("auto", "exact"):
             check = auto.second_opinion(graph, estimate, budget)
     states[:, list(tables.evidence)] = list(tables.evidence.values())
     missed, result = _missed(log_weights, check), make_result(estimate, method, parsed, start)
@@ -131,10 +121,11 @@ def sample(model: MRF | SpinModel, count: int, method: str | None = None, **opti
 
 def _sampler(method: str | None, options: dict[str, Any]) -> str:
     if method is None:
-        only_tt = set(tt.METHOD.option_names) - set(auto.METHOD.option_names)
+        only_tt = set(get_method("tt").option_names) - set(get_method("auto").option_names)
         return "tt" if only_tt & options.keys() else "auto"
-    if get_method(method).name not in _SAMPLERS:
-        raise ValueError(f"method {method!r} draws no samples. Choose from {', '.join(_SAMPLERS)}.")
+    if get_method(method).samples is None:
+        choices = ", ".join(name for name in METHODS if get_method(name).samples)
+        raise ValueError(f"method {method!r} draws no samples. Choose from {choices}.")
     return method
 
 
@@ -145,5 +136,5 @@ def _missed(log_weights: np.ndarray, check: Estimate) -> float:
     weights = np.exp(log_weights - log_weights.max())
     chance = _STANDARD_ERRORS * weights.std() / math.sqrt(len(weights))
     reached = log_weights.max() + math.log(weights.mean() + chance) + 1e-13 * abs(log_weights.max())
-    likely = check.interval.clamp(check.log_z + check.details.get("error_estimate", 0.0))
+    likely = check.interval.clamp(check.log_z + (check.error_estimate or check.details.get("error_estimate", 0.0)))
     return -math.expm1(min(reached - likely, 0.0)) + 0.0

@@ -3,12 +3,14 @@
 import math
 import os
 import time
+from dataclasses import replace
 from typing import Any
 
 from ttz.api.graphs import open_graph
 from ttz.api.methods import METHODS, get_method
 from ttz.core.budget import Budget, open_budget
 from ttz.core.errstate import default_errstate
+from ttz.core.explain import step_entry
 from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
 from ttz.core.result import Result
@@ -132,7 +134,16 @@ def check_fit(model: SpinModel, method: Method) -> None:
 def estimate_model(
     model: MRF | SpinModel, method: Method, options: Options, budget: Budget, plans: dict[Any, Any] | None = None
 ) -> Estimate:
-    """What ``method`` finds within an open budget."""
+    """What ``method`` finds within an open budget. A method that has no log of steps counts as one step."""
+    start, found = budget.used, _estimate(model, method, options, budget, plans)
+    purpose = "proof" if math.isfinite(found.lower) or found.upper < math.inf else "value"
+    step = step_entry(method.name, purpose, "the whole method", "it was asked for", budget.used - start, found)
+    return replace(found, details={"steps": [step]} | found.details)
+
+
+def _estimate(
+    model: MRF | SpinModel, method: Method, options: Options, budget: Budget, plans: dict[Any, Any] | None
+) -> Estimate:
     if isinstance(model, SpinModel):
         check_fit(model, method)
         if method.solve_spins is not None and model.domain in method.spin_domains:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ttz.api.graphs import open_graph
+from ttz.api.survey import describe
 from ttz.cli.arguments import add_model, add_option, given_options, read_given_model
 from ttz.core.budget import open_budget
 from ttz.core.options import Options
 from ttz.core.result import plain
-from ttz.engines.auto import describe
 from ttz.models.mrf import MRF
 
 

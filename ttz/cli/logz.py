@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import sys
 
 from ttz.api.methods import METHODS, get_method
 from ttz.api.solve import Interrupted, partition_function
@@ -15,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     forms = parser.add_mutually_exclusive_group()
     forms.add_argument("--json", action="store_true", help="print the result's fields as JSON")
     forms.add_argument("--pr", action="store_true", help="print the UAI competitions' PR format: PR, then log10 Z")
+    parser.add_argument("--explain", action="store_true", help="also show the steps that ran, and why the call stopped")
     add_options(parser)
 
 
@@ -32,6 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _show(result: Result, arguments: argparse.Namespace) -> None:
+    if arguments.explain:  # beside a format that programs read, it goes to standard error
+        print(result.explain(), end="\n\n", file=sys.stderr if arguments.json or arguments.pr else sys.stdout)
     if not arguments.pr:
         print(result.to_json() if arguments.json else result)
         return

@@ -114,6 +114,15 @@ class Budget:
             self.memory = before
 
     @contextmanager
+    def drawing_from(self, rng: np.random.Generator) -> Iterator[None]:
+        """Within the block, :attr:`rng` is this generator."""
+        before, self.rng = self.rng, rng
+        try:
+            yield
+        finally:
+            self.rng = before
+
+    @contextmanager
     def at_most(self, work: float) -> Iterator[None]:
         """Within the block, the budget ends after ``work`` more seconds, if not earlier."""
         end = self._end

@@ -9,6 +9,8 @@ import numpy as np
 
 from ttz.core.digits import format_bound
 from ttz.core.display import Displayed
+from ttz.core.errstate import default_errstate
+from ttz.core.explain import step_table
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,8 @@ class Result(Displayed):
     seconds : float
         Wall-clock time of the call.
     details : dict
-        Figures particular to the method. ``error_estimate``, where present, is no guarantee.
+        Figures particular to the method. ``error_estimate``, where present, is no guarantee. ``steps`` has a dict
+        for each step that ran, which :meth:`explain` shows.
     """
 
     log_z: float
@@ -46,6 +49,20 @@ class Result(Displayed):
     def to_json(self) -> str:
         """The fields as strict JSON, with infinities as the strings ``"inf"`` and ``"-inf"``."""
         return json.dumps(plain(vars(self)), allow_nan=False)
+
+    def explain(self) -> str:
+        """What ran and why, as a table of ``details["steps"]``; and why the call stopped.
+
+        A step's work is in nominal seconds, or in real ones under ``time_limit``. The width and the value are those of
+        the whole call after the step.
+        """
+        steps = self.details.get("steps")
+        lines = [step_table(steps), ""] if isinstance(steps, list) else []
+        ending = "it ran to its end" if self.converged else "it reached a limit, or its own last step"
+        lines.append(f"Method {self.method!r} stopped because {self.details.get('stop_reason', ending)}.")
+        if math.isfinite(effort := self.details.get("effort_needed", math.inf)):
+            lines.append(f"A proof to tol would probably need effort={effort:.2g}.")
+        return "\n".join(lines + self.details.get("advice", []))
 
     def __str__(self) -> str:
         state = "converged" if self.converged else "not converged"

@@ -8,6 +8,7 @@ from typing import Any
 from ttz.core.budget import Budget
 from ttz.core.options import OptionError, Options
 from ttz.core.proof.estimate import Estimate
+from ttz.engines.protocol import Draws
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 
 
@@ -19,6 +20,7 @@ class Method:
     (``"finite"``, ``"interval"``, ``"real"``). Any other finite one becomes tables first.
     ``spin_marginals`` gets a finite ``SpinModel`` and the graph of its tables, and takes the place of ``marginals``.
     With ``gradient_only``, ``marginals`` gives a gradient that serves for fitting, but may be negative or above 1.
+    ``samples`` gets the number of draws after the graph.
     """
 
     name: str
@@ -29,6 +31,7 @@ class Method:
     spin_domains: tuple[str, ...] = ()
     spin_marginals: Callable[[Any, FactorGraph, Any, Budget], Beliefs] | None = None
     gradient_only: bool = False
+    samples: Callable[[FactorGraph, int, Any, Budget], Draws] | None = None
 
     @property
     def option_names(self) -> tuple[str, ...]:

@@ -6,14 +6,17 @@ on what has been found, not on how much budget is left. A longer call therefore 
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from ttz.core.budget import Budget
+from ttz.core.options import Options
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.interval import Interval
+from ttz.graph.outline import Outline
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
+from ttz.graph.reduce.progressive import Simplification
 
 Purpose = Literal["setup", "value", "proof"]
 Answer = TypeVar("Answer")
@@ -38,7 +41,10 @@ class Step:
         A step that has been run, to its end or not, is not offered again.
     expected_width, expected_error
         The engine's forecast of the width, and of the value's error, that the step will give by itself. None if it
-        has no forecast: the scheduler then goes by what the engine's last steps gained.
+        has no forecast: the scheduler then goes by the engine's last finding. A width of 0 says that the step is
+        exact but for floating point, so that nothing need follow it.
+    work_to_finish
+        The forecast of all the further work that the engine needs to reach the wanted width, this step included.
     shrinks
         Whether ``run`` makes do with less than ``work``, when that is all the budget has left.
     """
@@ -50,6 +56,7 @@ class Step:
     memory: float = 0.0
     expected_width: float | None = None
     expected_error: float | None = None
+    work_to_finish: float | None = None
     shrinks: bool = False
 
 
@@ -89,10 +96,12 @@ class Known(Protocol):
 
 @dataclass(frozen=True)
 class Problem:
-    """One ln Z to be found. All engines get the same pruned ``graph``, which has at least one table.
+    """One ln Z to be found. All engines get the same pruned ``graph``. If it has no tables, none is asked for steps.
 
-    ``options`` is of the engine's own class. ``tol`` is the wanted width. ``by_name`` says that the user asked for this
-    engine alone, so that it should try even a model that does not suit it, or raise an error that gives the reason.
+    ``options`` is of the engine's class, if it names one. ``tol`` is the wanted width. ``by_name`` says that the user
+    asked for this engine alone, so that it should try even a model that does not suit it, or raise an error that gives
+    the reason. An engine that gains by a smaller graph can start from
+    ``simplification.smaller()``.
     """
 
     graph: FactorGraph
@@ -100,11 +109,16 @@ class Problem:
     tol: float
     budget: Budget
     known: Known
+    outline: Outline
+    simplification: Simplification
     by_name: bool = False
 
 
 class Engine:
     """One engine's work on one problem. The constructor does nothing heavy: that is for a ``"setup"`` step."""
+
+    options: ClassVar[type[Options] | None] = None
+    """The class of its options. Within ``auto`` it gets their defaults, but for those that ``auto`` has too."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -112,6 +126,19 @@ class Engine:
     def steps(self) -> Iterable[Step]:
         """The steps that could run next, at most one for each purpose. Cheap, since it is asked after every step."""
         return ()
+
+    @property
+    def held(self) -> float:
+        """The bytes that it keeps between its steps, which the other engines must do without."""
+        return 0.0
+
+    def details(self) -> dict[str, Any]:
+        """What the result should say of it, beside the details of its findings."""
+        return {}
+
+    def advice(self) -> str | None:
+        """A sentence for the user of a call that fell short, such as the name of a package that would help."""
+        return None
 
     def marginals(self) -> Offer[Beliefs] | None:
         """The marginals of ``problem.graph``, if the engine can give them now."""

@@ -148,9 +148,9 @@ def test_blocks_bound_the_whole(zeros):
     rng = np.random.default_rng(2)
     for _ in range(6):
         model = tangled(rng, 0.3, zeros)
-        ladder = Ladder(FactorGraph.from_model(model), Budget(), 0, lambda found: None, tol=1e-6, max_sweeps=2)
+        ladder = Ladder(FactorGraph.from_model(model), Budget(), tol=1e-6, max_sweeps=2)
         blocks = BlockSplit(ladder.graph, rng.permutation(7) % 2)
-        climb_blocks(ladder, blocks, 256)
+        list(climb_blocks(ladder, blocks, 256))
         assert ladder.estimate.lower <= true_log_z(model) <= ladder.estimate.upper
         assert ladder.estimate.width <= 1.2 * blocks.gap
 

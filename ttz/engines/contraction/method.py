@@ -22,6 +22,7 @@ from ttz.engines.contraction.steering.planning import (
 )
 from ttz.engines.contraction.steering.search import plan_for, rough_work
 from ttz.engines.method import Method
+from ttz.engines.protocol import Draws
 from ttz.graph.distributions import variable_marginals
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import with_recall
@@ -84,7 +85,7 @@ def _marginals(graph: FactorGraph, options: ExactOptions, budget: Budget) -> Bel
     return pruned.restore(_beliefs(graph, plan_for(graph, budget, back), budget, options.executor))
 
 
-def sample(graph: FactorGraph, count: int, options: Options, budget: Budget) -> tuple[Estimate, np.ndarray, np.ndarray]:
+def sample(graph: FactorGraph, count: int, options: Options, budget: Budget) -> Draws:
     """ln Z, ``count`` exact and independent states of the graph, and the logs of weights whose mean estimates Z.
 
     Raises :class:`BudgetError` if the contraction and the drawing cost more than the budget allows.
@@ -117,7 +118,7 @@ def sample(graph: FactorGraph, count: int, options: Options, budget: Budget) -> 
     if estimate.upper > -math.inf:
         budget.spend(trail.work(count))
         trail.restore_states(states, budget.rng)
-    return estimate, states.T, np.full(count, estimate.log_z)
+    return Draws(estimate, states.T, np.full(count, estimate.log_z))
 
 
 def _run(
@@ -167,4 +168,4 @@ def _simplified_marginals(
     return Beliefs(replace(estimate, details=details_of(plans)), variable_marginals(graph, groups), groups)
 
 
-METHOD = Method("exact", ExactOptions, solve, marginals)
+METHOD = Method("exact", ExactOptions, solve, marginals, samples=sample)

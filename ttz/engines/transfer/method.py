@@ -10,6 +10,7 @@ import numpy as np
 from ttz.core.budget import Budget, BudgetError, blas_threads
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.method import Method
+from ttz.engines.protocol import Draws
 from ttz.engines.transfer.certificates.certify import FINEST
 from ttz.engines.transfer.certificates.guides import ResidualGuide
 from ttz.engines.transfer.layout.cells import TooLargeError
@@ -177,4 +178,4 @@ def _refusing(wanted: str) -> Iterator[None]:
         raise BudgetError(f"no {wanted} by tensor train: {error}. {remedy}.") from None
 
 
-METHOD = Method("tt", TTOptions, _solve_whole, marginals)
+METHOD = Method("tt", TTOptions, _solve_whole, marginals, samples=lambda *call: Draws(*sample(*call)))

@@ -14,6 +14,7 @@ from ttz.engines.estimators.ais.strata import ChainEnds, Strata, run_strata
 from ttz.engines.estimators.refusals import local_fields
 from ttz.engines.estimators.refutation import checked_against
 from ttz.engines.method import Method
+from ttz.engines.protocol import Draws
 from ttz.graph.local.annealing import step_work
 from ttz.graph.local.fields import LocalFields, setup_cost
 from ttz.graph.montecarlo.search import GoodStates
@@ -129,13 +130,12 @@ def anneal_within(graph: FactorGraph, budget: Budget) -> Estimate | None:
     return best if best is not None and best.log_z > -math.inf else None
 
 
-def sample(
-    graph: FactorGraph, count: int, options: AISOptions, budget: Budget
-) -> tuple[Estimate, np.ndarray, np.ndarray]:
+def sample(graph: FactorGraph, count: int, options: AISOptions, budget: Budget) -> Draws:
     """ln Z, ``count`` states of the graph, and the logs of weights whose mean estimates Z."""
     pruned = prune(graph, budget)
     if pruned.graph.constant == -math.inf:
-        return Estimate(-math.inf, upper=-math.inf), np.zeros((count, graph.n_variables), int), np.full(count, -np.inf)
+        nothing = np.zeros((count, graph.n_variables), int), np.full(count, -np.inf)
+        return Draws(Estimate(-math.inf, upper=-math.inf), *nothing)
     annealer = Annealer(pruned.graph, replace(options, chains=None), budget)
     work = _FITTED_STEPS * step_work(annealer.fields, count)
     budget.require(f"annealing {count:,} chains", work, 24 * count * graph.n_variables)
@@ -144,7 +144,7 @@ def sample(
     estimate, ends = annealer.run(steps, count, keep=True)
     if len(ends.states) < count:
         raise BudgetError(f"the limits ended annealing after {len(ends.states):,} samples. Raise effort or time_limit.")
-    return estimate, pruned.original_states(ends.states), ends.log_weights + pruned.graph.constant
+    return Draws(estimate, pruned.original_states(ends.states), ends.log_weights + pruned.graph.constant)
 
 
-METHOD = Method("ais", AISOptions, _solve)
+METHOD = Method("ais", AISOptions, _solve, samples=sample)

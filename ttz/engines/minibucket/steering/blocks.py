@@ -1,17 +1,18 @@
 """Mini-buckets block by block, which needs little memory and narrows the interval with every second of work."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import GRACE_BYTES, Budget, BudgetError
-from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.interval import Interval
 from ttz.engines.minibucket.proof.blocks import BlockSplit
 from ttz.engines.minibucket.steering.costs import check_memory, spend
-from ttz.engines.minibucket.steering.ladder import Ladder, table_sizes
+from ttz.engines.minibucket.steering.ladder import RUNGS, Ladder, table_sizes
 from ttz.engines.minibucket.steering.orders import sweep_ranks
 from ttz.graph.colouring import neighbours
 from ttz.graph.proof.factor_graph import FactorGraph
@@ -19,8 +20,7 @@ from ttz.graph.proof.factor_graph import FactorGraph
 _BLOCK_TABLES = 200_000
 _FEWEST_TABLES = 10_000
 _RUNG_BYTES = 450
-_RUNG_WORK = 1000 * prices.GATHER
-"""About the memory and work, for each table of the graph, that the lowest rung needs to give its first bounds."""
+"""About the memory, for each table of the graph, that the lowest rung needs to give its first bounds."""
 _MOST_SPANNING = 0.05
 _MOST_NEIGHBOURS = 1000
 _MOST_LINKS = 100
@@ -30,45 +30,49 @@ _PAIR_BYTES = 45
 _TABLE_WORK = 20 * prices.GATHER
 
 
-def climb(ladder: Ladder, max_table: float) -> None:
-    """Narrow the ladder's interval with tables of up to ``max_table`` entries: by blocks if the whole is too much."""
+def climb(ladder: Ladder, max_table: float) -> Iterator[float]:
+    """Narrow the ladder's interval with tables of up to ``max_table`` entries.
+
+    A large graph starts block by block, and stays so if the whole does not fit in memory.
+    """
     graph, budget = ladder.graph, ladder.budget
-    affordable = min(budget.memory / _RUNG_BYTES, budget.remaining / _RUNG_WORK)
-    size = min(max(affordable / 8, _FEWEST_TABLES), _BLOCK_TABLES)
-    links = sum(len(group.scopes) * math.comb(group.scopes.shape[1], 2) for group in graph.groups)
-    if graph.n_factors > max(affordable, 2 * size) and links < _MOST_LINKS * graph.n_variables:
+    in_memory, blocks = budget.memory / _RUNG_BYTES, None
+    size = min(max(in_memory / 8, _FEWEST_TABLES), _BLOCK_TABLES)
+    pairs = sum(len(group.scopes) * math.comb(group.scopes.shape[1], 2) for group in graph.groups)
+    if graph.n_factors > 2 * size and pairs < _MOST_LINKS * graph.n_variables:
+        yield _PAIR_WORK * pairs
         with suppress(BudgetError):
-            blocks = BlockSplit(
-                graph, _labels(graph, min(math.ceil(graph.n_factors / size), graph.n_variables), budget)
-            )
-            if blocks.spanning <= _MOST_SPANNING * graph.n_factors and math.isfinite(blocks.gap):
-                with suppress(BudgetError):
-                    climb_blocks(ladder, blocks, max_table)
-                ladder.find_state(math.inf)
-                return
-    ladder.climb(max_table)
+            count = min(math.ceil(graph.n_factors / size), graph.n_variables)
+            blocks = BlockSplit(graph, _labels(graph, count, budget))
+    by_blocks = blocks is not None and blocks.spanning <= _MOST_SPANNING * graph.n_factors and math.isfinite(blocks.gap)
+    stays_split = by_blocks and graph.n_factors > in_memory
+    if blocks is not None and by_blocks:
+        with suppress(BudgetError):
+            yield from climb_blocks(ladder, blocks, max_table if stays_split else None)
+    if not stays_split:
+        yield from ladder.climb(max_table)
+    yield from ladder.find_state()
 
 
-def climb_blocks(ladder: Ladder, blocks: BlockSplit, max_table: float) -> None:
-    """Give every block its crude bounds, then one untuned pass, then each table size in turn."""
+def climb_blocks(ladder: Ladder, blocks: BlockSplit, max_table: float | None) -> Iterator[float]:
+    """Give every block its crude bounds, then one untuned pass, then each table size up to ``max_table``, if given."""
     parts = [Interval()] * len(blocks)
-    sizes = table_sizes(blocks.cardinalities, max_table)
     tol = (blocks.gap / 10 + ladder.tol / 2) / len(blocks)  # widths that are small beside the gap no longer count
-    for size, sweeps in [(0, 0), (sizes[0], 1), *((size, ladder.max_sweeps) for size in sizes)]:
+    sizes = table_sizes(blocks.cardinalities, max_table or RUNGS[0])
+    for size, sweeps in [(0, 0), (sizes[0], 1), *((size, ladder.max_sweeps) for size in sizes if max_table)]:
         for block in range(len(blocks)):
-
-            def report(found: Estimate, block: int = block, size: int = size) -> None:
-                parts[block] &= found.interval
-                ladder.size, whole = size, blocks.enclose(parts)
-                ladder.offer(whole.upper, 1)
+            if ladder.finished or parts[block].width <= tol:
+                continue
+            yield _TABLE_WORK * ladder.graph.n_factors / len(blocks)
+            graph = blocks.graph(block)
+            spend(_TABLE_WORK * graph.n_factors, ladder.budget)
+            part = Ladder(graph, ladder.budget, tol=tol, max_sweeps=sweeps)
+            for work in chain(part.rung(size, search=False) if size else (), [0.0]):
+                parts[block] &= part.estimate.interval
+                whole = blocks.enclose(parts)
+                ladder.offer(whole.upper, 1, size=size)
                 ladder.offer(whole.lower, -1, "blocks")
-
-            if not ladder.finished and parts[block].width > tol:
-                graph = blocks.graph(block)
-                spend(_TABLE_WORK * graph.n_factors, ladder.budget)
-                part = Ladder(graph, ladder.budget, block, report, tol=tol, max_sweeps=sweeps)
-                if size:
-                    part.rung(size, search=False)
+                yield work
 
 
 def _labels(graph: FactorGraph, count: int, budget: Budget) -> np.ndarray:

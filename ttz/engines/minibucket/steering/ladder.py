@@ -1,7 +1,7 @@
-"""The anytime schedule of the mini-bucket bounds: ever larger tables, each with its choice of order and its tuning."""
+"""Mini-bucket bounds from ever larger tables, each with its choice of order and its tuning."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -24,18 +24,18 @@ RUNGS = tuple(2**bits for bits in (5, 8, 11, 14, 17, 20, 22, 24, 26, 28))
 
 _LEAST_GAIN = 0.01
 """Tuning ends when a sweep gains less than this share of the interval's width."""
-_QUICK_SHARE = 0.1
-_SEARCH_SHARE = 0.25
-_REPAIR_WORK = 0.5
+_FIRST_SEARCH, _SEARCH_GROWTH = 0.1, 4.0
+"""Nominal seconds of the first search for an allowed state, and the factor by which each failure raises them."""
+_SEARCH_SETUP = 100 * prices.STEP
+"""The work that such a search needs for each table before it starts."""
+_PLANNING_WORK = 100 * prices.STEP
+"""About the work, for each table, of planning one elimination."""
 _CHEAP_WORK = 0.03
 """Passes below this work are cheap: every order is tried, and lower bounds start from several states."""
 _DEAR_WORK = 0.1
+"""Above this work a pass, the upper bound is tuned only briefly while the lower one is still a single state's."""
 _MAX_DRAWS = 5
-
-
-def draw_seed(rng: np.random.Generator) -> int:
-    """The seed of a :class:`Ladder`. Ladders with one seed make the same choices."""
-    return int(rng.integers(2**63))
+_PASSES_IN_SWEEP = 2.5
 
 
 def table_sizes(cardinalities: np.ndarray, max_table: float) -> list[int]:
@@ -46,33 +46,27 @@ def table_sizes(cardinalities: np.ndarray, max_table: float) -> list[int]:
 
 
 class Ladder:
-    """The best mini-bucket bounds so far on one graph. ``report`` gets each improvement, as for the whole model.
+    """The best mini-bucket bounds so far on one graph. A *rung* is one table size.
 
-    The budget stops the schedule but does not choose its tables or orders, so a longer run extends a shorter one.
+    The methods that are generators yield the predicted work of each piece before they do it. The budget stops them but
+    does not choose their tables or orders, so a longer run continues a shorter one.
     """
 
-    def __init__(
-        self,
-        graph: FactorGraph,
-        budget: Budget,
-        seed: int,
-        report: Callable[[Estimate], None],
-        *,
-        tol: float,
-        max_sweeps: int = MAX_SWEEPS,
-    ) -> None:
-        self.graph, self.budget, self.report = graph, budget, report
+    def __init__(self, graph: FactorGraph, budget: Budget, *, tol: float, max_sweeps: int = MAX_SWEEPS) -> None:
+        self.graph, self.budget = graph, budget
         self.tol, self.max_sweeps = tol, max_sweeps
         self.interval, self._hint = crude_bounds(graph)
         self._rule = "one state" if self.lower > -math.inf else "none"
         budget.spend(crude_work(graph))
-        self._rng, self._planner = np.random.default_rng(seed), LayoutPlanner(graph, budget)
-        self.size = self._upper_size = 0
+        self._planner = LayoutPlanner(graph, budget)
+        self.held = 0.0
+        """The bytes of the tables of the bound that is being tuned."""
+        self._size = self._upper_size = 0
         self._exact = False
         self._behind: set[str] = set()
-        self._reverse = all(group.tables.min() > -math.inf for group in graph.groups)
-        self._state = self._hint if self._reverse else None
-        report(self.estimate)
+        self._negative_weights = all(group.tables.min() > -math.inf for group in graph.groups)
+        self._state = self._hint if self._negative_weights else None
+        self._search_work = _FIRST_SEARCH + _SEARCH_SETUP * graph.n_factors
 
     @property
     def lower(self) -> float:
@@ -93,64 +87,66 @@ class Ladder:
     def finished(self) -> bool:
         return self._exact or self.estimate.width <= self.tol
 
-    def climb(self, max_table: float) -> None:
+    def climb(self, max_table: float) -> Iterator[float]:
         """Raise the table size to ``max_table`` entries, or until the budget or the memory ends."""
         with suppress(BudgetError):
-            with self.budget.at_most(_QUICK_SHARE * self.budget.remaining):
-                plan = self._planner.quick_exact(max_table)
-            if plan is not None:
-                self.size = max((math.prod(b.shape) for r in plan.rounds for b in r.batches), default=1)
-                self._eliminate(plan)
-        with suppress(BudgetError):
             for size in table_sizes(self.graph.cardinalities, max_table):
-                self.rung(size, search=self._planner.small and (size > RUNGS[0] or size == max_table))
-        self.find_state(math.inf)
+                yield from self.rung(size, search=self._planner.small and (size > RUNGS[0] or size == max_table))
+                if size == RUNGS[0] and not self.finished:
+                    yield from self._eliminate_if_quick(max_table)
+        self.held = 0.0
 
-    def find_state(self, work: float) -> None:
-        """Search for an allowed state, unless one is known, for at most ``work`` seconds."""
-        if self._state is None and not self.finished:
-            self._state = self._allowed(self._hint, work)
+    def find_state(self) -> Iterator[float]:
+        """Search for an allowed state, for longer each time, until one is found or Z = 0 is proved."""
+        while self._state is None and not self.finished and (yield from self._search_once()):
+            pass
 
-    def rung(self, size: int, *, search: bool) -> None:
+    def rung(self, size: int, *, search: bool) -> Iterator[float]:
         """Every bound at one table size, with or without a ``search`` among orders. May raise ``BudgetError``."""
-        self.size = size
-        self.find_state(_SEARCH_SHARE * self.budget.remaining)
+        self._size = size
+        if self._state is None and not self.finished:
+            yield from self._search_once()
         if self.finished:
             return
-        plan = self._best_plan(search)
+        plan = yield from self._best_plan(search)
         if not plan.n_splits:
-            self._eliminate(plan)
+            yield from self._eliminate(plan)
             return
-        hints, marginals = self._bound_above(plan, search)
+        hints, marginals = yield from self._bound_above(plan, search)
         reached = -math.inf
-        if self._reverse and not self.finished:
-            reached = self._tune(Holder(self.graph, plan, -1, self.budget), "negative weights")
+        if self._negative_weights and not self.finished:
+            reached = yield from self._tune(Holder(self.graph, plan, -1, self.budget), "negative weights")
         if not self.finished:
             if search and marginals is not None:
-                plan = self._planner.conditioning(self.size, marginals)
+                plan = self._planner.conditioning(size, marginals)
             for hint in [self._state] * (self._rule == "conditioning") + hints:
-                self._condition(plan, hint)
-        self._reverse = self._reverse and self.lower - reached < (self.upper - self.lower) / 4
+                yield from self._condition(plan, hint)
+        self._negative_weights &= self.lower - reached < (self.upper - self.lower) / 4
 
-    def offer(self, value: float, side: int, rule: str = "") -> None:
+    def offer(self, value: float, side: int, rule: str = "", size: int | None = None) -> None:
         """Take a bound on ln Z of the graph's tables, from above (``side`` 1) or below (-1), if it is tighter."""
         if side > 0 and value < self.upper:
-            self.interval, self._upper_size = self.interval & Interval(upper=value), self.size
+            self.interval, self._upper_size = self.interval & Interval(upper=value), size or self._size
         elif side < 0 and value > self.lower:
             self.interval, self._rule = self.interval & Interval(lower=value), rule
-        else:
-            return
-        self.report(self.estimate)
 
-    def _eliminate(self, plan: BucketLayout) -> None:
+    def _eliminate_if_quick(self, max_table: float) -> Iterator[float]:
+        yield _PLANNING_WORK * self.graph.n_factors
+        if (plan := self._planner.quick_exact(max_table)) is not None:
+            self._size = max((math.prod(b.shape) for r in plan.rounds for b in r.batches), default=1)
+            yield from self._eliminate(plan)
+
+    def _eliminate(self, plan: BucketLayout) -> Iterator[float]:
+        yield 2 * pass_work(plan)
         for side in (1, -1):
             self.offer(Holder(self.graph, plan, side, self.budget).forward(1.0), side, "elimination")
         self._exact = True
 
-    def _best_plan(self, search: bool) -> BucketLayout:
-        """The plan with the best first pass. Once passes are dear, a family that falls far behind sits out."""
+    def _best_plan(self, search: bool) -> Generator[float, None, BucketLayout]:
+        """The plan with the best first pass. Once passes are dear, a family of orders that is far behind is dropped."""
         plans = {}
-        for family, plan in self._planner.candidates(self.size, self._rng, search):
+        yield _PLANNING_WORK * self.graph.n_factors
+        for family, plan in self._planner.candidates(self._size, self.budget.rng, search):
             if not plan.n_splits:
                 return plan
             if family not in self._behind:
@@ -159,6 +155,7 @@ class Ladder:
             return next(iter(plans.values()))
         scores = {}
         for family, plan in plans.items():
+            yield pass_work(plan)
             scores[family] = Holder(self.graph, plan, 1, self.budget).forward(1.0)
             self.offer(scores[family], 1)
         best = min(scores, key=scores.__getitem__)
@@ -167,30 +164,32 @@ class Ladder:
                 self._behind.add(family)
         return plans[best]
 
-    def _bound_above(self, plan: BucketLayout, search: bool) -> tuple[list[np.ndarray], np.ndarray | None]:
+    def _bound_above(
+        self, plan: BucketLayout, search: bool
+    ) -> Generator[float, None, tuple[list[np.ndarray], np.ndarray | None]]:
         """Tune the upper bound; returns the states that it favours, and its marginals."""
         bound = Holder(self.graph, plan, 1, self.budget)
-        hurry = self._rule == "one state" and pass_work(plan) > _DEAR_WORK  # the lower side has more to gain
-        self._tune(bound, sweeps=2 if hurry else None)
+        brief = self._rule == "one state" and pass_work(plan) > _DEAR_WORK  # the lower side has more to gain
+        yield from self._tune(bound, sweeps=2 if brief else None)
         draws = min(int(_CHEAP_WORK / pass_work(plan)), _MAX_DRAWS) if search else 0
-        return [bound.decode(), *(bound.decode(self._rng) for _ in range(draws))], bound.marginals
+        return [bound.decode(), *(bound.decode(self.budget.rng) for _ in range(draws))], bound.marginals
 
-    def _condition(self, plan: BucketLayout, hint: np.ndarray | None) -> None:
+    def _condition(self, plan: BucketLayout, hint: np.ndarray | None) -> Iterator[float]:
         """A lower bound by Jensen's inequality, from an allowed state near ``hint``."""
-        start = self._allowed(
-            hint, min(_REPAIR_WORK + 100 * prices.STEP * self.graph.n_factors, self.budget.remaining / 10)
-        )
+        start = self._allowed(hint, _FIRST_SEARCH + _SEARCH_SETUP * self.graph.n_factors)
         if start is None:
             start = None if self._rule == "conditioning" else self._state
         if start is not None and not self.finished:
             before, bound = self.lower, Jensen(self.graph, plan, start, self.budget)
-            if self._tune(bound, "conditioning") > before:
+            if (yield from self._tune(bound, "conditioning")) > before:
                 self._state = bound.decode()
 
-    def _tune(self, bound: Tuner, rule: str = "", sweeps: int | None = None) -> float:
+    def _tune(self, bound: Tuner, rule: str = "", sweeps: int | None = None) -> Generator[float, None, float]:
         """Sweep while it pays, with a shorter step after each setback; returns the best value reached."""
         step, values = 1.0, []  # signed so that less is better
+        self.held, work = bound.store.nbytes + bound.beliefs.nbytes, pass_work(bound.layout)
         for sweep in range(min(sweeps or self.max_sweeps, self.max_sweeps)):
+            yield work * (_PASSES_IN_SWEEP if sweep else 1)
             if sweep:
                 bound.backward()
             values.append(bound.side * bound.forward(step))
@@ -203,7 +202,16 @@ class Ladder:
                 at_stake = min(self.upper - self.lower, 10 * (values[0] - min(values)))
                 if 0 <= gain <= _LEAST_GAIN * at_stake + lag / 10 or step < 0.05:
                     break
+        self.held = 0.0
         return bound.side * min(values)
+
+    def _search_once(self) -> Generator[float, None, bool]:
+        """Returns whether the search used up its work, so that a longer one might do better."""
+        work, self._search_work = self._search_work, _SEARCH_GROWTH * self._search_work
+        yield work / _SEARCH_GROWTH  # most searches end early
+        start = self.budget.used
+        self._state = self._allowed(self._hint, work)
+        return self.budget.used - start > work / 2 and not self.budget.exhausted
 
     def _allowed(self, hint: np.ndarray | None, work: float) -> np.ndarray | None:
         with self.budget.at_most(work):

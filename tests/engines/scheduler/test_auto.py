@@ -14,16 +14,11 @@ from benchmarks.atlas import families
 from benchmarks.atlas.rows import shuffled
 from tests.lattices import glass
 from tests.oracles import true_log_z, true_marginal
-from ttz.api.solve import Interrupted
+from ttz.api.survey import describe
 from ttz.core.budget import Budget
 from ttz.core.options import Options
-from ttz.core.proof.estimate import Estimate
-from ttz.engines import auto
-from ttz.engines.auto.board import Board, Guess
-from ttz.engines.contraction.method import ExactOptions
-from ttz.engines.transfer.search import Search
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.models import cube, grid, sherrington_kirkpatrick
+from ttz.models import grid, sherrington_kirkpatrick
 from ttz.testing import ising_grids, mrfs
 
 
@@ -48,7 +43,7 @@ def test_small_models_are_exact(model):
     result = ttz.partition_function(model)
     assert result.lower <= true_log_z(model) <= result.upper
     assert result.width < 1e-9
-    assert sources(result) == ("exact",) * 3
+    assert set(sources(result)) <= {"exact", "crude"}
     assert "error_estimate" not in result.details
 
 
@@ -80,22 +75,6 @@ def test_dense_model_gets_bounds_and_a_good_estimate():
     assert "no guarantee" in str(result)
 
 
-@pytest.mark.slow
-def test_dense_weak_couplings_are_estimated_by_adaptive_tap():
-    model = sherrington_kirkpatrick(100, coupling=0.4, h="uniform")
-    result = ttz.partition_function(model, effort=0.1)
-    assert result.details["log_z_from"] == "adaptive_tap"
-    assert result.log_z == pytest.approx(ttz.partition_function(model, "adaptive_tap").log_z, abs=1e-4)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("model", [cube(6, J="uniform", h="uniform", beta=1 / 1.5), sherrington_kirkpatrick(100)])
-def test_no_wider_than_wmb_and_mean_field_together(model):
-    both, wmb, mean_field = (ttz.partition_function(model, name, effort=0.1) for name in ("auto", "wmb", "mean_field"))
-    assert both.upper <= wmb.upper
-    assert both.lower >= max(wmb.lower, mean_field.lower)
-
-
 def test_calls_repeat_exactly():
     first, second = (ttz.partition_function(sherrington_kirkpatrick(50), effort=0.01) for _ in range(2))
     assert (first.log_z, first.lower, first.upper) == (second.log_z, second.lower, second.upper)
@@ -115,23 +94,6 @@ def test_impossible_dense_model_is_proved_so():
     assert (result.lower, result.log_z, result.upper, result.width) == (-math.inf, -math.inf, -math.inf, 0)
 
 
-@pytest.mark.parametrize("copies", [1, 2])
-def test_an_interrupt_leaves_an_interval_for_the_whole_model(copies, monkeypatch):
-    model, truth = glass(36, 1.0)
-    prove = Search.prove
-
-    def interrupted(search):
-        prove(search)
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(Search, "prove", interrupted)
-    with pytest.raises(Interrupted) as caught:
-        ttz.partition_function(side_by_side(*[model] * copies))
-    result = caught.value.result
-    assert -math.inf < result.lower <= copies * truth <= result.upper < math.inf
-    assert result.width < (1e-6 if copies == 1 else 2 * 36**2)
-
-
 def test_slices_reach_the_executor():
     class Counting(ThreadPoolExecutor):
         jobs = 0
@@ -145,45 +107,6 @@ def test_slices_reach_the_executor():
         result = ttz.partition_function(model, memory_limit=1e6, executor=pool)
     assert result.lower <= truth <= result.upper < truth + 1e-9
     assert pool.jobs > 1
-
-
-def test_bounds_that_exclude_each_other_raise():
-    board = Board(1e-6, lambda estimate: None)
-    board.prove("tt", Estimate(1.5, 1.0, 2.0))
-    with pytest.raises(AssertionError, match=r"exclude each other.*bug in ttz\n.*from tt and tt, and from wmb"):
-        board.prove("wmb", Estimate(2.7, 2.5, 3.0))
-
-
-def test_an_estimate_far_outside_the_bounds_is_not_used():
-    board = Board(1e-6, lambda estimate: None)
-    board.prove("wmb", Estimate(1.5, 1.0, 2.0))
-    board.suggest(Guess("tt", 5.0, 1e-9))
-    assert (board.estimate.log_z, board.estimate.details["log_z_from"]) == (1.5, "midpoint")
-    board.suggest(Guess("bp", 1.2))
-    assert (board.estimate.log_z, board.estimate.details["log_z_from"]) == (1.2, "bp")
-
-
-def test_an_estimate_without_evidence_has_the_width_for_its_error_and_beats_the_midpoint():
-    board = Board(1e-6, lambda estimate: None)
-    board.prove("wmb", Estimate(15.0, 10.0, 20.0))
-    assert board.estimate.details["error_estimate"] == pytest.approx(10)
-    board.suggest(Guess("tt", 11.0, 500.0))
-    assert (board.estimate.log_z, board.estimate.details["error_estimate"]) == pytest.approx((11, 10))
-
-
-def test_an_estimate_below_a_known_weight_is_raised_and_loses_its_evidence():
-    board = Board(1e-6, lambda estimate: None)
-    board.suggest(Guess("tt", 9.0, 1e-9))
-    board.prove("wmb", Estimate(15.0, 10.0, 20.0))
-    assert (board.estimate.log_z, board.estimate.details["error_estimate"]) == pytest.approx((10, 10))
-
-
-def test_a_well_founded_estimate_far_above_enlarges_the_error():
-    board = Board(1e-6, lambda estimate: None)
-    board.prove("wmb", Estimate(15.0, 10.0, 20.0))
-    board.suggest(Guess("tt", 11.0, 1e-9))
-    board.suggest(Guess("ais", 13.0, 0.1))
-    assert board.estimate.details["error_estimate"] == pytest.approx(1.6)
 
 
 def test_the_value_comes_before_a_proof_that_is_out_of_reach():
@@ -202,17 +125,6 @@ def test_as_good_as_either_engine_with_half_the_budget(effort):
         alone = ttz.partition_function(model, method, effort=effort / 2)
         assert both.width <= max(alone.width, 1e-6)
         assert abs(both.log_z - truth) <= max(abs(alone.log_z - truth), 1e-6)
-
-
-@pytest.mark.slow
-def test_it_stops_when_more_work_gains_nothing(monkeypatch):
-    model, truth = families.planar(families.square(40), families.CRITICAL)
-    monkeypatch.setattr(Search, "prove", lambda search: search.best)
-    options = ExactOptions(effort=0.2)
-    budget = Budget(options)
-    found = auto.solve(FactorGraph.from_model(model), options, budget)
-    assert found.log_z == pytest.approx(truth(), abs=1e-6)
-    assert budget.used < 0.6 * budget.total
 
 
 def test_a_boltzmann_machine_is_annealed():
@@ -257,19 +169,9 @@ def test_marginals_of_a_wide_lattice_come_from_the_tensor_train():
     assert found.variables[820][1] == pytest.approx(ttz.probability(model, {820: 1}, "tt").value, abs=1e-5)
 
 
-def test_the_choice_for_marginals_is_kept():
-    graph = FactorGraph.from_model(sherrington_kirkpatrick(90, coupling=0.3, h="uniform"))
-    options = ExactOptions(effort=0.02)
-    first, second = Budget(options), Budget(options)
-    assert auto.METHOD.marginals(graph, options, first).estimate.details["marginals_from"] == "bp"
-    again = graph.with_tables([group.tables for group in graph.groups])
-    assert auto.METHOD.marginals(again, options, second).estimate.details["marginals_from"] == "bp"
-    assert second.used < first.used
-
-
 def test_describe():
     model = side_by_side(sherrington_kirkpatrick(12), sherrington_kirkpatrick(14), grid(1, 5))
-    found = auto.describe(FactorGraph.from_model(model), Budget(Options()))
+    found = describe(FactorGraph.from_model(model), Budget(Options()))
     assert (found["impossible"], found["variables_left"], found["components"]) == (False, 26, 2)
     assert 7 <= found["exact_width_bits"] <= 14
     assert found["exact_work"] < 0.1

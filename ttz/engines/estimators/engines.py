@@ -1,0 +1,130 @@
+"""The iterative estimators as engines: runs of growing length, until one settles."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ttz.core import prices
+from ttz.core.proof.estimate import Estimate
+from ttz.engines.estimators import adaptive_tap, ais, bp, tap
+from ttz.engines.estimators.iterative import StartOptions
+from ttz.engines.estimators.mean_field.tables import best_product
+from ttz.engines.protocol import Draws, Engine, Offer, Problem, Purpose, Step
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
+
+_FIRST_SWEEPS = 30
+"""The first run may do about so many sweeps."""
+_GROWTH = 4.0
+_FEWEST_SWEEPS = 4
+"""Messages that have had fewer say little."""
+_LEAST_ERROR = 1e-3
+"""The Bethe value can agree with another by chance, so its marginals never count as more accurate than this."""
+_DENSE_DEGREE, _MOST_TAP_SPINS, _LARGEST_COUPLING = 10, 3000, 1e6
+"""Adaptive TAP needs many neighbours at each spin, a matrix over all pairs, and couplings whose squares stay small."""
+
+
+def sweep_work(graph: FactorGraph) -> float:
+    """About the nominal seconds of one sweep of local updates."""
+    return sum(30 * prices.CALL + 5 * prices.FUNCTION * group.tables.size for group in graph.groups)
+
+
+class RepeatedRuns(Engine):
+    """Runs :meth:`run` from its start, with more work each time, until a run ends before its work does."""
+
+    purpose: Purpose = "value"
+    action = ""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.latest: Estimate | None = None
+        self._work = _FIRST_SWEEPS * sweep_work(problem.graph) if self.suits() else math.inf
+
+    def suits(self) -> bool:
+        """Whether the estimator is worth trying on this problem. It must be quick to tell."""
+        return True
+
+    def run(self) -> Estimate | None:
+        """One run, within what the budget has left."""
+        raise NotImplementedError
+
+    def steps(self) -> Iterator[Step]:
+        if self._work < math.inf:
+            yield Step(self.purpose, self.action, self._work, self._run_once, shrinks=True)
+
+    def _run_once(self) -> Estimate | None:
+        budget, start, work = self.problem.budget, self.problem.budget.used, self._work
+        self._work = math.inf
+        with budget.at_most(work):
+            found = self.run()
+        if budget.used - start > work / 2:
+            self._work = _GROWTH * work
+        self.latest = found or self.latest
+        return found and replace(found, converged=None)
+
+
+class MeanField(RepeatedRuns):
+    """A proved lower bound. On a dense graph it is far tighter than that of mini-buckets."""
+
+    purpose, action = "proof", "mean field from several starts"
+
+    def run(self) -> Estimate:
+        return best_product(self.problem.simplification.smaller(), StartOptions(), self.problem.budget)[0]
+
+
+class BeliefPropagation(RepeatedRuns):
+    """The Bethe value, which has no evidence of its error; and marginals for any graph."""
+
+    action = "belief propagation"
+
+    def run(self) -> Estimate | None:
+        graph, options = self.problem.simplification.smaller(), bp.BPOptions(max_sweeps=300, step_tol=1e-4)
+        found = bp.bethe_beliefs(graph, options, self.problem.budget, keep=False).estimate
+        return found if found.converged or found.details["sweeps"] >= _FEWEST_SWEEPS else None
+
+    def marginals(self) -> Offer[Beliefs]:
+        """They are taken to be as far off as the Bethe value is from another engine's, which shows a missed mode."""
+        graph, known, budget = self.problem.graph, self.problem.known, self.problem.budget
+        error = math.inf
+        if self.latest is not None and known.error < known.interval.width:
+            error = max(abs(self.latest.log_z - known.value), _LEAST_ERROR)
+        work = _FEWEST_SWEEPS * sweep_work(graph)
+        return Offer(work, error, lambda: bp.bethe_beliefs(graph, bp.BPOptions(), budget))
+
+
+class AdaptiveTAP(RepeatedRuns):
+    """For dense spin models. What it adds to plain TAP shows the size of the terms that it still leaves out."""
+
+    action = "TAP and adaptive TAP"
+
+    def suits(self) -> bool:
+        graph, outline = self.problem.graph, self.problem.outline
+        if 2 * outline.pairs < _DENSE_DEGREE * outline.free or outline.free > _MOST_TAP_SPINS:
+            return False
+        return all(
+            group.tables.shape[1:] in ((2,), (2, 2))
+            and max(group.tables.max(), -group.tables.min()) < _LARGEST_COUPLING
+            for group in graph.groups
+        )
+
+    def run(self) -> Estimate:
+        graph, budget, options = self.problem.graph, self.problem.budget, StartOptions(step_tol=1e-6)
+        plain, found = (method.solve(graph, options, budget) for method in (tap.METHOD, adaptive_tap.METHOD))
+        settled = found.converged and math.isfinite(plain.log_z)
+        return replace(found, error_estimate=abs(found.log_z - plain.log_z) / 3 if settled else None)
+
+
+class Annealing(RepeatedRuns):
+    """Annealed importance sampling, with more steps each time."""
+
+    action = "annealed importance sampling"
+
+    def run(self) -> Estimate | None:
+        found = ais.anneal_within(self.problem.simplification.smaller(), self.problem.budget)
+        return found and replace(found, error_estimate=found.details.get("error_estimate"))
+
+    def samples(self, count: int) -> Offer[Draws]:
+        graph, budget = self.problem.graph, self.problem.budget
+        error = self.latest.error_estimate if self.latest and self.latest.error_estimate else math.inf
+        return Offer(
+            _FIRST_SWEEPS * sweep_work(graph), error, lambda: ais.sample(graph, count, ais.AISOptions(), budget)
+        )

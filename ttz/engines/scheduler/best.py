@@ -1,0 +1,88 @@
+"""The best that the engines have found about one ln Z: the proved bounds, and the most reliable value."""
+
+import math
+from typing import NamedTuple
+
+from ttz.core.proof.estimate import Estimate
+from ttz.core.proof.interval import Interval
+from ttz.engines.scheduler import tuning
+from ttz.engines.scheduler.proof.bounds import Bounds
+
+_BEYOND_CHANCE = 4.0
+"""So many error estimates between two values are taken for a real disagreement."""
+
+
+class Value(NamedTuple):
+    """An unproved value of ln Z. ``error`` is its likely error, and is infinite where there is no evidence of it."""
+
+    source: str
+    log_z: float
+    error: float = math.inf
+
+
+class Best:
+    """Takes the findings of all steps. The interval only narrows, and each engine's latest value competes.
+
+    ``entropy`` is the log of the number of states.
+    """
+
+    def __init__(self, entropy: float) -> None:
+        self.bounds = Bounds()
+        self.chosen = Value("none", -math.inf)
+        self._entropy = entropy
+        self._values: dict[str, Value] = {}
+
+    @property
+    def interval(self) -> Interval:
+        return self.bounds.interval
+
+    @property
+    def value(self) -> float:
+        return self.chosen.log_z
+
+    @property
+    def error(self) -> float:
+        """The likely error of the value; the width where nothing speaks for less."""
+        return min(self.chosen.error, self.interval.width)
+
+    def add(self, source: str, found: Estimate, is_value: bool) -> None:
+        """Take the bounds of ``found``; and its ``log_z``, if that ``is_value`` and not just a point between them."""
+        self.bounds = self.bounds.narrowed(source, found.interval)
+        if is_value and math.isfinite(found.log_z):
+            error = math.inf if found.error_estimate is None else found.error_estimate
+            self._values[source] = Value(source, found.log_z, min(error, found.width))
+        self.chosen = self._choose()
+
+    def _choose(self) -> Value:
+        """The value with the least likely error. That error grows if a well-founded value lies far above it.
+
+        Approximate methods lose modes far more often than they invent them, so a lower value is no such evidence.
+        """
+        values = [inside for value in self._values.values() if (inside := self._moved_inside(value))]
+        if not values:
+            return self._from_bounds()
+        chosen = min(values, key=self._presumed_error)
+        if self.interval.lower > -math.inf and tuning.ENTROPY_MISSED * self._entropy < self._presumed_error(chosen):
+            return self._from_bounds() if chosen.error == math.inf else chosen
+        missed = max(other.log_z - chosen.log_z - _BEYOND_CHANCE * other.error for other in values)
+        return chosen._replace(error=max(chosen.error, missed))
+
+    def _presumed_error(self, value: Value) -> float:
+        return min(value.error, tuning.UNCHECKED_ERROR * self.interval.width)
+
+    def _moved_inside(self, value: Value) -> Value | None:
+        """A value that must move by more than its error loses its evidence, and one that is far outside is dropped."""
+        inside = self.interval.clamp(value.log_z)
+        moved = abs(inside - value.log_z)
+        if moved <= value.error < math.inf or moved <= 4 * math.ulp(inside):
+            return value._replace(log_z=inside)
+        return Value(value.source, inside) if moved < self.interval.width / 4 else None
+
+    def _from_bounds(self) -> Value:
+        """Upper bounds are by far the looser ones on a hard model, so a wide interval lies mostly above ln Z."""
+        lower, upper = self.interval
+        if lower == -math.inf:
+            return Value(self.bounds.upper_from, upper if upper < math.inf else lower)
+        if tuning.ENTROPY_MISSED * self._entropy < tuning.UNCHECKED_ERROR * self.interval.width:
+            return Value("lower", lower)
+        return Value("midpoint", (lower + upper) / 2)

@@ -1,0 +1,120 @@
+"""One call: run the step that is due, on whichever part of the graph, until the interval is narrow or nothing fits."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ttz.core.budget import Budget
+from ttz.core.explain import step_entry
+from ttz.core.options import IntervalOptions, Options
+from ttz.core.proof.estimate import Estimate
+from ttz.engines.scheduler.parts import independent_parts
+from ttz.engines.scheduler.proof.bounds import of_whole
+from ttz.engines.scheduler.schedule import CRUDE, Choice, Engines, Schedule
+from ttz.graph.proof.factor_graph import FactorGraph
+
+SOURCES = ("log_z_from", "lower_from", "upper_from")
+
+_FORECAST_MARGIN = 1.5
+"""``effort_needed`` allows this factor for the other engines' shares and for a forecast that is low."""
+
+
+class Call:
+    """The schedules of one pruned graph, with the log of their steps.
+
+    With ``split``, its large components get a schedule each. With ``by_name``, the one engine was asked for.
+    """
+
+    def __init__(
+        self, graph: FactorGraph, engines: Engines, options: Options, budget: Budget, *, by_name: bool, split: bool
+    ) -> None:
+        self.graph, self.budget = graph, budget
+        self._name = next(iter(engines)) if by_name else None
+        parts = independent_parts(graph, budget) if split else []
+        self._is_split = bool(parts)
+        tol = (options.tol if isinstance(options, IntervalOptions) else 0.0) / (len(parts) + 1)  # one more for rounding
+        self.schedules = [Schedule(part, engines, options, tol, budget, by_name) for part in parts or [graph]]
+        self._steps: list[dict[str, Any]] = []
+
+    @property
+    def finished(self) -> bool:
+        impossible = any(schedule.best.interval.upper == -math.inf for schedule in self.schedules)
+        return impossible or all(schedule.finished for schedule in self.schedules)
+
+    def next_step(self, wanted: Callable[[Choice], bool] = lambda choice: True) -> tuple[Schedule, Choice] | None:
+        """Of the ``wanted`` steps that fit in the budget, the one that is due first."""
+        if self.finished:
+            return None
+        open_schedules = (schedule for schedule in self.schedules if not schedule.finished)
+        found = ((s, choice) for s in open_schedules for choice in s.choices() if wanted(choice) and s.fits(choice))
+        return min(found, key=lambda pair: pair[1].priority.due, default=None)
+
+    def run_step(self, schedule: Schedule, choice: Choice) -> None:
+        (priority, engine, step), start = choice, self.budget.used
+        action = step.action if schedule.run(choice) else f"{step.action} (cut short)"
+        self.log(engine, step.purpose, action, priority.reason, self.budget.used - start)
+
+    def log(self, engine: str, purpose: str, action: str, why: str, work: float) -> None:
+        """Add a step to the log, with where the call stands after it. An interrupt returns that."""
+        found = self._figures()
+        self._steps.append(step_entry(engine, purpose, action, why, work, found))
+        if found.upper < math.inf or found.lower > -math.inf:
+            self.budget.best = self._described(found, "the call was interrupted")
+
+    def run(self, wanted: Callable[[Choice], bool] = lambda choice: True) -> Estimate:
+        """Run the ``wanted`` steps to the end, and return all that is known."""
+        while (chosen := self.next_step(wanted)) is not None:
+            self.run_step(*chosen)
+        for schedule in self.schedules:
+            for choice in [] if self.finished else schedule.last_resort():
+                self.run_step(schedule, choice)
+        found = self._described(self._figures(), self._why_it_stopped(wanted))
+        return found if self.finished else replace(found, details=found.details | self._advice())
+
+    def _figures(self) -> Estimate:
+        bests = [schedule.best for schedule in self.schedules]
+        interval, value = bests[0].interval, bests[0].value
+        if self._is_split:
+            interval = of_whole(self.graph, (best.interval for best in bests))
+            value = interval.clamp(self.graph.constant + math.fsum(best.value for best in bests))
+        error = None if self.finished else min(sum(best.error for best in bests), interval.width)
+        return Estimate(value, *interval, error_estimate=error)
+
+    def _described(self, found: Estimate, stop_reason: str) -> Estimate:
+        if self._name is not None:
+            details = self.schedules[0].details_of(self._name)
+        elif not self._is_split:
+            details = _sources_and_engines(self.schedules[0])
+        else:
+            parts = [_sources_and_engines(schedule) for schedule in self.schedules]
+            details = {key: "+".join(sorted({part[key] for part in parts})) for key in SOURCES} | {"components": parts}
+        return replace(found, details=details | {"steps": self._steps, "stop_reason": stop_reason})
+
+    def _why_it_stopped(self, wanted: Callable[[Choice], bool]) -> str:
+        if self.finished:
+            return "the interval is as narrow as was asked, or as floating point allows"
+        left = [c for s in self.schedules if not s.finished for c in s.choices() if wanted(c)]
+        if not left:
+            return "no engine offers a step that is likely to gain"
+        _, engine, step = min(left, key=lambda choice: choice.priority.due)
+        lacking = "memory" if step.work <= self.budget.remaining and not self.budget.exhausted else "time"
+        return f"the limits leave no {lacking} for the next step ({engine}: {step.action}, about {step.work:.2g} s)"
+
+    def _advice(self) -> dict[str, Any]:
+        """The engines' advice, and the effort that a proof would need, which is above the one that has just failed."""
+        unfinished = [schedule for schedule in self.schedules if not schedule.finished]
+        said = (engine.advice() for schedule in unfinished for engine in schedule.engines.values())
+        advice = list(dict.fromkeys(filter(None, said)))
+        found: dict[str, Any] = {"advice": advice} if advice else {}
+        needed = [schedule.work_needed() for schedule in unfinished]
+        if None not in needed:
+            work = _FORECAST_MARGIN * max(self.budget.used + sum(filter(None, needed)), self.budget.total)
+            found["effort_needed"] = work / self.budget.work_per_effort
+        return found
+
+
+def _sources_and_engines(schedule: Schedule) -> dict[str, Any]:
+    best = schedule.best
+    sources = dict(zip(SOURCES, (best.chosen.source, best.bounds.lower_from, best.bounds.upper_from), strict=True))
+    return sources | {name: own for name in schedule.engines if name != CRUDE and (own := schedule.details_of(name))}

@@ -1,0 +1,97 @@
+"""ln Z, marginals and samples from a set of engines."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ttz.core.budget import Budget
+from ttz.core.options import Options
+from ttz.core.proof.estimate import Estimate
+from ttz.engines.method import Method
+from ttz.engines.protocol import Draws, Engine
+from ttz.engines.scheduler.answering import Answering
+from ttz.engines.scheduler.call import Call
+from ttz.engines.scheduler.schedule import Engines, is_trivial
+from ttz.graph.distributions import variable_marginals
+from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
+from ttz.graph.recall import HINT
+from ttz.graph.reduce import prune
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    """Answers each question from its ``engines``. With ``by_name`` there is one, which the user has asked for."""
+
+    engines: Engines
+    by_name: bool = False
+
+    def solve(self, graph: FactorGraph, options: Options, budget: Budget) -> Estimate:
+        """The best interval and value that the budget allows."""
+        graph = prune(graph, budget).graph
+        return self._call(graph, self.engines, options, budget, split=not self.by_name).run()
+
+    def marginals(self, graph: FactorGraph, options: Options, budget: Budget) -> Beliefs:
+        """Graphs that share ``graph.plans`` keep the choice of engine, so that a fit follows one objective.
+
+        They also skip a proof that has failed before.
+        """
+        key, pruned = (HINT, "marginals", *self.engines, budget.memory, budget.total), prune(graph, budget)
+        kept, proves = graph.plans.get(key, (None, True))
+        call = self._call(pruned.graph, self._answering("marginals"), options, budget)
+        if is_trivial(pruned.graph):
+            estimate = call.run()
+            beliefs, source = Beliefs(estimate, variable_marginals(pruned.graph, ()), ()), "exact"
+        else:
+            source, beliefs = Answering(call, "marginals", lambda engine: engine.marginals(), kept).find()
+            estimate = _proved(call, source if proves else None, beliefs.estimate)
+            graph.plans[key] = source, estimate.width < 1
+        beliefs = replace(beliefs, estimate=self._credited(estimate, marginals_from=source))
+        return beliefs if estimate.upper == -math.inf else pruned.restore(beliefs)
+
+    def samples(self, graph: FactorGraph, count: int, options: Options, budget: Budget) -> Draws:
+        """ln Z, ``count`` states of the graph, and the logs of weights whose mean estimates Z."""
+        pruned = prune(graph, budget)
+        call = self._call(pruned.graph, self._answering("samples"), options, budget)
+        if is_trivial(pruned.graph):
+            estimate, source = call.run(), "exact"
+            states = budget.rng.integers(pruned.graph.cardinalities, size=(count, graph.n_variables))
+            draws = Draws(estimate, states, np.full(count, estimate.log_z))
+        else:
+            source, draws = Answering(call, "samples", lambda engine: engine.samples(count)).find()
+            estimate = _proved(call, source, draws.estimate)
+        unchanged = pruned.graph is graph or estimate.upper == -math.inf
+        states = draws.states if unchanged else pruned.original_states(draws.states)
+        return Draws(self._credited(estimate, samples_from=source), states, draws.log_weights)
+
+    def as_method(self, name: str, options: type[Options]) -> Method:
+        """The method of that name. It answers the questions that one of its engines does."""
+        marginals = self.marginals if self._answering("marginals") else None
+        return Method(
+            name, options, self.solve, marginals, samples=self.samples if self._answering("samples") else None
+        )
+
+    def _answering(self, question: str) -> Engines:
+        """The engines that define the method of that name."""
+        unanswered = getattr(Engine, question)
+        return {name: engine for name, engine in self.engines.items() if getattr(engine, question) is not unanswered}
+
+    def _call(
+        self, graph: FactorGraph, engines: Engines, options: Options, budget: Budget, split: bool = False
+    ) -> Call:
+        return Call(graph, engines, options, budget, by_name=self.by_name, split=split)
+
+    def _credited(self, estimate: Estimate, **source: str) -> Estimate:
+        return estimate if self.by_name else replace(estimate, details=source | estimate.details)
+
+
+def method_of(name: str, engine: type[Engine]) -> Method:
+    """The method that runs one engine by itself."""
+    return Scheduler({name: engine}, by_name=True).as_method(name, engine.options or Options)
+
+
+def _proved(call: Call, engine: str | None, own: Estimate) -> Estimate:
+    """The interval that ``engine`` can prove with what its answer has left of the budget."""
+    found = call.run(lambda choice: choice.engine == engine and choice.step.purpose == "proof")
+    settled = {} if own.converged is None else {"settled": own.converged}
+    return replace(found, converged=own.converged, details=own.details | settled | found.details)

@@ -1,0 +1,178 @@
+"""The engines' work on one graph: what they offer, which step is due next, and what has come of those that ran."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ttz.core.budget import Budget, BudgetError
+from ttz.core.options import Options
+from ttz.core.proof.estimate import Estimate
+from ttz.engines.protocol import Engine, Problem, Step
+from ttz.engines.scheduler import tuning
+from ttz.engines.scheduler.best import Best
+from ttz.engines.scheduler.priority import Line, Priority, priority, work_to_finish
+from ttz.graph.costs import crude_work
+from ttz.graph.outline import outline_of
+from ttz.graph.proof.bounds import simple_bounds
+from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.reduce.progressive import Simplification
+
+Engines = Mapping[str, type[Engine]]
+Answer = TypeVar("Answer")
+
+CRUDE = "crude"
+"""The name of the bounds from one look at each table. Every schedule has them."""
+
+_ABOVE_INPUT_ERROR = 1.05
+"""No interval is narrower than the model's own error allows, so this much more than that is narrow enough."""
+
+
+class Choice(NamedTuple):
+    """A step with its engine's name and its priority."""
+
+    priority: Priority
+    engine: str
+    step: Step
+
+
+class _CrudeBounds(Engine):
+    """They keep both ends finite, where any state is allowed, however small the budget."""
+
+    _done = False
+
+    def steps(self) -> Iterator[Step]:
+        graph = self.problem.graph
+        if not self._done:
+            width = 0.0 if is_trivial(graph) else None
+            yield Step("proof", "one look at each table", crude_work(graph), self._run, expected_width=width)
+
+    def _run(self) -> Estimate:
+        self._done = True
+        self.problem.budget.spend(crude_work(self.problem.graph))
+        return simple_bounds(self.problem.graph)
+
+
+class Schedule:
+    """``engines`` on one pruned graph. ``best`` has what they have found."""
+
+    def __init__(
+        self, graph: FactorGraph, engines: Engines, options: Options, tol: float, budget: Budget, by_name: bool
+    ) -> None:
+        self.budget, self.tol = budget, max(tol, _ABOVE_INPUT_ERROR * 2 * graph.error)
+        outline, simplification = outline_of(graph, budget), Simplification(graph)
+        self.best = Best(outline.bits * math.log(2))
+        self.engines: dict[str, Engine] = {}
+        self._is_trivial = is_trivial(graph)
+        asked: Engines = {} if self._is_trivial and not by_name else engines
+        crude: Engines = {CRUDE: _CrudeBounds}
+        for name, engine in (*crude.items(), *asked.items()):
+            own = _options_for(engine, options)
+            self.engines[name] = engine(Problem(graph, own, tol, budget, self.best, outline, simplification, by_name))
+        self._seed = int(budget.rng.integers(2**63))
+        self._generators: dict[str, np.random.Generator] = {}
+        self._lines: dict[tuple[str, str], Line] = defaultdict(Line)
+        self._work: dict[str, float] = defaultdict(float)
+        self._details: dict[str, dict[str, Any]] = {}
+        self._exact = False
+        self._work_at_last_gain = 0.0
+        self._width_at_last_gain = self._error_at_last_gain = math.inf
+
+    @property
+    def finished(self) -> bool:
+        """Whether the interval is narrow enough, or as narrow as floating point allows."""
+        width = self.best.interval.width
+        return self._exact or (width <= self.tol and width < math.inf)
+
+    def choices(self) -> list[Choice]:
+        """The steps that are worth running, whatever they cost, in the order in which they are due."""
+        found = []
+        for name, engine in () if self._is_trivial else self.engines.items():
+            for step in engine.steps():
+                own = priority(step, self._lines[name, step.purpose], self._work[name], self.best, self.tol)
+                if own is not None and not (own.far_behind and self._has_given_up(own, engine)):
+                    found.append(Choice(own, name, step))
+        return sorted(found, key=lambda choice: (choice.priority.due, choice.step.work))
+
+    def fits(self, choice: Choice) -> bool:
+        """Whether what is left of the budget pays for the step. This is the only look that a choice takes at it."""
+        step, budget = choice.step, self.budget
+        work = min(step.work, budget.remaining) if step.shrinks else step.work
+        return not budget.exhausted and budget.affords(work, step.memory + self._held_beside(choice.engine))
+
+    def run(self, choice: Choice) -> bool:
+        """Run one step, and take what it finds. Returns whether it came to its end."""
+        name, step, start = choice.engine, choice.step, self.budget.used
+        try:
+            found, ended = self.as_engine(name, step.run), True
+        except BudgetError:
+            found, ended = None, False
+        work = self.budget.used - start
+        self._work[name] += work
+        line = self._lines[name, step.purpose]
+        if found is None:
+            line.add(work, None, None)
+        else:
+            is_value = step.purpose == "value" or found.error_estimate is not None
+            error = found.width if found.error_estimate is None else found.error_estimate
+            line.add(work, found.interval, error if is_value else None)
+            self.take(name, found, is_value, exact=step.expected_width == 0)
+        return ended
+
+    def as_engine(self, name: str, run: Callable[[], Answer]) -> Answer:
+        """Call ``run`` with the memory that the other engines leave, and with the engine's own random numbers."""
+        if name not in self._generators:
+            self._generators[name] = np.random.default_rng(self._seed)
+        with self.budget.holding(self._held_beside(name)), self.budget.drawing_from(self._generators[name]):
+            return run()
+
+    def take(self, name: str, found: Estimate, is_value: bool, exact: bool = False) -> None:
+        """Add a finding of that engine to ``best``."""
+        self.best.add(name, found, is_value)
+        self._details[name] = self._details.get(name, {}) | found.details
+        self._exact = self._exact or (exact and found.width < math.inf)
+        kept, width, error = 1 - tuning.REAL_GAIN, self.best.interval.width, self.best.error
+        if width < kept * self._width_at_last_gain or error < kept * self._error_at_last_gain:
+            self._width_at_last_gain, self._error_at_last_gain = width, error
+            self._work_at_last_gain = sum(self._work.values())
+
+    def last_resort(self) -> list[Choice]:
+        """The crude bounds, if they have not been found and could still help. They are run whatever the budget."""
+        steps = () if self.finished else self.engines[CRUDE].steps()
+        return [Choice(Priority(0.0, "no call ends without bounds"), CRUDE, step) for step in steps]
+
+    def work_of(self, name: str) -> float:
+        return self._work[name]
+
+    def details_of(self, name: str) -> dict[str, Any]:
+        return self._details.get(name, {}) | self.engines[name].details()
+
+    def work_needed(self) -> float | None:
+        """The least forecast of further work to reach ``tol``; None if no engine has tried to prove anything."""
+        steps = [step for engine in self.engines.values() for step in engine.steps()]
+        forecasts = [work_to_finish(step, self.tol) for step in steps if step.memory <= self.budget.memory]
+        tried = any(line.work for (name, purpose), line in self._lines.items() if purpose == "proof" and name != CRUDE)
+        least = min(forecasts, default=math.inf)
+        return least if tried or least < math.inf else None
+
+    def _has_given_up(self, own: Priority, engine: Engine) -> bool:
+        """An engine that was asked for by name decides for itself when to stop."""
+        return not engine.problem.by_name and own.due > tuning.PATIENCE * self._work_at_last_gain
+
+    def _held_beside(self, name: str) -> float:
+        return sum(engine.held for other, engine in self.engines.items() if other != name)
+
+
+def is_trivial(graph: FactorGraph) -> bool:
+    """Whether nothing is left to sum but independent variables, so that the crude bounds are exact."""
+    return not graph.groups or graph.constant == -math.inf
+
+
+def _options_for(engine: type[Engine], options: Options) -> Options:
+    if engine.options is None or isinstance(options, engine.options):
+        return options
+    shared = {field.name for field in fields(engine.options)} & vars(options).keys()
+    return engine.options(**{name: getattr(options, name) for name in shared})

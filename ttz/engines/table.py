@@ -1,0 +1,44 @@
+"""The one table of methods and engines. A new engine is a new folder and one entry here."""
+
+from functools import cache
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+from ttz.engines.method import Method
+from ttz.engines.protocol import Engine
+
+
+class Entry(NamedTuple):
+    """Where a name's objects are defined, as ``"module:attribute"`` within ``ttz.engines``.
+
+    ``method`` is the :class:`Method` that users get by this name, and ``engine`` the :class:`Engine` that ``auto``
+    runs. Either may be left out. ``scheduler.questions.method_of`` makes a method from an engine.
+    """
+
+    method: str | None = None
+    engine: str | None = None
+
+
+TABLE = {
+    "tt": Entry("transfer.method:METHOD", "transfer.engine:TensorTrain"),
+    "exact": Entry("contraction.method:METHOD", "contraction.engine:Contraction"),
+    "wmb": Entry("minibucket.method:METHOD", "minibucket.method:MiniBuckets"),
+    "sum_all": Entry("estimators.sum_all:METHOD"),
+    "taylor": Entry("estimators.taylor:METHOD"),
+    "n_vicinity": Entry("estimators.n_vicinity:METHOD"),
+    "mean_field": Entry("estimators.mean_field:METHOD", "estimators.engines:MeanField"),
+    "tap": Entry("estimators.tap:METHOD"),
+    "adaptive_tap": Entry("estimators.adaptive_tap:METHOD", "estimators.engines:AdaptiveTAP"),
+    "bp": Entry("estimators.bp:METHOD", "estimators.engines:BeliefPropagation"),
+    "ais": Entry("estimators.ais:METHOD", "estimators.engines:Annealing"),
+}
+
+
+@cache
+def load_method(name: str) -> Method:
+    return resolve_name(f"ttz.engines.{TABLE[name].method}")
+
+
+@cache
+def load_engine(name: str) -> type[Engine]:
+    return resolve_name(f"ttz.engines.{TABLE[name].engine}")

@@ -1,0 +1,86 @@
+"""A few facts about a graph's shape, found in one quick look. Engines forecast their costs from them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import breadth_first_order, connected_components
+
+from ttz.core import prices
+from ttz.core.budget import Budget
+from ttz.graph.colouring import neighbours
+from ttz.graph.costs import linking_cost
+from ttz.graph.paths import dijkstra
+from ttz.graph.proof.factor_graph import FactorGraph
+
+FEW_TABLES = 300
+"""A graph with no more tables is planned exactly in a few milliseconds, so its cut is not worth guessing."""
+
+_SURFACE = 12.0
+"""The most thickness that a guessed cut shows on the usual plane lattices and tori."""
+
+_KEY = "outline"
+
+
+class Outline(NamedTuple):
+    """Counts that depend on scopes and shapes alone.
+
+    Attributes
+    ----------
+    free, bits
+        The number of variables with more than one state, and log2 of the number of their joint states.
+    pairs
+        The pairs of variables that share a table, counted once for each table.
+    cut_bits
+        A guess at log2 of the joint states on the widest cut of a good sweep: those of the largest set of variables at
+        one distance from a remote one. None if the graph has few tables, or the look was not affordable.
+    component_sizes, labels
+        The number of variables in each connected component, and each variable's component. Both are None where
+        ``cut_bits`` is.
+    """
+
+    free: int
+    bits: float
+    pairs: int
+    cut_bits: float | None = None
+    component_sizes: np.ndarray | None = None
+    labels: np.ndarray | None = None
+
+    @property
+    def thickness(self) -> float:
+        """The cut's square over the number of variables: 1 on a square lattice, 4 on a torus, and growing on a cube."""
+        return math.inf if self.cut_bits is None else self.cut_bits**2 * self.free / self.bits**2
+
+    @property
+    def is_surface(self) -> bool:
+        """Whether the cut is about as small as that of a plane lattice or a torus of this size."""
+        return self.thickness <= _SURFACE
+
+
+def outline_of(graph: FactorGraph, budget: Budget) -> Outline:
+    """The graph's outline, which is kept in ``graph.plans``."""
+    if _KEY in graph.plans:
+        return graph.plans[_KEY]
+    bits = np.log2(graph.cardinalities)
+    pairs = sum(len(group.scopes) * math.comb(group.scopes.shape[1], 2) for group in graph.groups)
+    outline = Outline(int(np.count_nonzero(bits)), float(bits.sum()), pairs)
+    if graph.n_factors > FEW_TABLES:
+        work, memory = linking_cost(group.scopes for group in graph.groups)
+        work += 300 * prices.CALL + 4 * prices.SORT * graph.n_variables
+        if not budget.affords(4 * work, memory):
+            return outline
+        budget.spend(work)
+        outline = _with_cut(outline, graph, bits)
+    graph.plans[_KEY] = outline
+    return outline
+
+
+def _with_cut(outline: Outline, graph: FactorGraph, bits: np.ndarray) -> Outline:
+    links = neighbours(graph.n_variables, (group.scopes for group in graph.groups))
+    labels = connected_components(links, connection="strong")[1]  # the links are symmetric, and this needs no transpose
+    sizes = np.bincount(labels)
+    remote = breadth_first_order(links, np.argmax(labels == sizes.argmax()), return_predecessors=False)[-1]
+    distances = dijkstra(links, indices=remote, unweighted=True)
+    reached = np.isfinite(distances)
+    cut_bits = float(np.bincount(distances[reached].astype(np.int64), bits[reached]).max())
+    return outline._replace(cut_bits=cut_bits, component_sizes=sizes, labels=labels)
