@@ -3,11 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
 from ttz.core.options import Options
 from ttz.core.proof.estimate import Estimate
@@ -26,6 +27,9 @@ Answer = TypeVar("Answer")
 
 CRUDE = "crude"
 """The name of the bounds from one look at each table. Every schedule has them."""
+
+_CHOOSING_WORK = 50 * prices.CALL
+"""The scheduler's own work for each step."""
 
 _ABOVE_INPUT_ERROR = 1.05
 """No interval is narrower than the model's own error allows, so this much more than that is narrow enough."""
@@ -53,7 +57,8 @@ class _CrudeBounds(Engine):
     def _run(self) -> Estimate:
         self._done = True
         self.problem.budget.spend(crude_work(self.problem.graph))
-        return simple_bounds(self.problem.graph)
+        found = simple_bounds(self.problem.graph)
+        return replace(found, error_estimate=0.0) if is_trivial(self.problem.graph) else found
 
 
 class Schedule:
@@ -77,6 +82,8 @@ class Schedule:
         self._lines: dict[tuple[str, str], Line] = defaultdict(Line)
         self._work: dict[str, float] = defaultdict(float)
         self._details: dict[str, dict[str, Any]] = {}
+        self._shrunk: set[tuple[str, str]] = set()
+        """The lines that have had their last step, which was cut to fit."""
         self._exact = False
         self._work_at_last_gain = 0.0
         self._width_at_last_gain = self._error_at_last_gain = math.inf
@@ -100,12 +107,16 @@ class Schedule:
     def fits(self, choice: Choice) -> bool:
         """Whether what is left of the budget pays for the step. This is the only look that a choice takes at it."""
         step, budget = choice.step, self.budget
-        work = min(step.work, budget.remaining) if step.shrinks else step.work
+        shrinks = step.shrinks and (choice.engine, step.purpose) not in self._shrunk
+        work = min(step.work, budget.remaining) if shrinks else step.work
         return not budget.exhausted and budget.affords(work, step.memory + self._held_beside(choice.engine))
 
     def run(self, choice: Choice) -> bool:
         """Run one step, and take what it finds. Returns whether it came to its end."""
         name, step, start = choice.engine, choice.step, self.budget.used
+        if step.work > self.budget.remaining:
+            self._shrunk.add((name, step.purpose))
+        self.budget.spend(_CHOOSING_WORK)
         try:
             found, ended = self.as_engine(name, step.run), True
         except BudgetError:
