@@ -12,7 +12,7 @@ from ttz.api.inference import check_finite, require_possible
 from ttz.api.methods import METHODS, get_method
 from ttz.api.solve import make_result
 from ttz.core import prices
-from ttz.core.budget import Budget, open_budget
+from ttz.core.budget import open_budget
 from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.options import check_count

@@ -9,7 +9,6 @@ import numpy as np
 
 from ttz.core.digits import format_bound
 from ttz.core.display import Displayed
-from ttz.core.errstate import default_errstate
 from ttz.core.explain import step_table
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from ttz.core import prices
 from ttz.core.blas import blas_threads
 from ttz.core.budget import GRACE_WORK, Budget, BudgetError
+from ttz.core.explain import step_entry
 from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.contraction.method import run_exact
@@ -23,6 +24,7 @@ from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP, Contract
 from ttz.engines.contraction.steering.planning import details_of
 from ttz.engines.contraction.steering.search import rough_work
 from ttz.engines.method import Method
+from ttz.engines.scheduler.call import SOURCES
 from ttz.graph.distributions import variable_marginals
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import forget_hints
@@ -159,9 +161,8 @@ class Solver:
         """With the details that the method itself would give."""
         details: dict[str, Any] = found.details
         if self.method.name == "auto":
-            details = dict.fromkeys(("log_z_from", "lower_from", "upper_from", *sources), "exact") | {"exact": details}
-        step = {"engine": "exact", "purpose": "proof", "action": "contract in the planned order", "work": plan.work}
-        step |= {"why": "the graph is narrow", "lower": found.lower, "upper": found.upper, "log_z": found.log_z}
+            details = dict.fromkeys((*SOURCES, *sources), "exact") | {"exact": details}
+        step = step_entry("exact", "proof", "contract in the planned order", "the graph is narrow", plan.work, found)
         return replace(found, details=details | {"steps": [step], "stop_reason": "the sum is exact"})
 
 

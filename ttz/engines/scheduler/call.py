@@ -33,8 +33,9 @@ class Call:
         self._name = next(iter(engines)) if by_name else None
         parts = independent_parts(graph, budget) if split else []
         self._is_split = bool(parts)
-        tol = (options.tol if isinstance(options, IntervalOptions) else 0.0) / (len(parts) + 1)  # one more for rounding
-        self.schedules = [Schedule(part, engines, options, tol, budget, by_name) for part in parts or [graph]]
+        if parts and isinstance(options, IntervalOptions):
+            options = replace(options, tol=options.tol / (len(parts) + 1))  # one share is for rounding
+        self.schedules = [Schedule(part, engines, options, budget, by_name) for part in parts or [graph]]
         self._steps: list[dict[str, Any]] = []
 
     @property

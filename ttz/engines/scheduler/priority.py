@@ -99,9 +99,9 @@ def _for_the_value(step: Step, line: Line, work: float, known: Known, tol: float
         return Priority(work / (share * tuning.FIRST_STEP_SHARE), "a first try", far_behind=known.error <= tol)
     if error is None:
         error = line.errors[-1][1]
-    return _by_standing(
-        work, share, _ratio(known.error, min(error, known.interval.width)) ** (1 / line.rate()), "value"
-    )
+    if error == math.inf:  # a value with no evidence of its error is of use only while there is no good one
+        return _by_standing(work, share, tuning.FIRST_STEP_SHARE * min(known.error, 1.0), "value")
+    return _by_standing(work, share, _ratio(known.error, error) ** (1 / line.rate()), "value")
 
 
 def _by_standing(work: float, share: float, standing: float, aim: str) -> Priority:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
-from ttz.core.options import Options
+from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.protocol import Engine, Problem, Step
 from ttz.engines.scheduler import tuning
@@ -64,9 +64,8 @@ class _CrudeBounds(Engine):
 class Schedule:
     """``engines`` on one pruned graph. ``best`` has what they have found."""
 
-    def __init__(
-        self, graph: FactorGraph, engines: Engines, options: Options, tol: float, budget: Budget, by_name: bool
-    ) -> None:
+    def __init__(self, graph: FactorGraph, engines: Engines, options: Options, budget: Budget, by_name: bool) -> None:
+        tol = options.tol if isinstance(options, IntervalOptions) else 0.0
         self.budget, self.tol = budget, max(tol, _ABOVE_INPUT_ERROR * 2 * graph.error)
         outline, simplification = outline_of(graph, budget), Simplification(graph)
         self.best = Best(outline.bits * math.log(2))
