@@ -6,12 +6,27 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+import numpy as np
+
 
 def timed(function, *args, **kwargs):
     """The function's value and its wall-clock seconds."""
     start = time.perf_counter()
     value = function(*args, **kwargs)
     return value, time.perf_counter() - start
+
+
+def cpu_timed(function, *args, **kwargs):
+    """The function's value and this process's CPU seconds."""
+    start = time.process_time()
+    value = function(*args, **kwargs)
+    return value, time.process_time() - start
+
+
+def stacked_logs(models):
+    """The ``log_tables`` of a batch of models with one structure."""
+    stacks = [np.stack([model.groups[g].tables for model in models]) for g in range(len(models[0].groups))]
+    return stacks if models[0].log else [np.log(stack) for stack in stacks]
 
 
 def peak_gigabytes():

@@ -14,7 +14,7 @@ import numpy as np
 
 import ttz
 from benchmarks.atlas.families import square, surface_code
-from benchmarks.common import header, row, timed
+from benchmarks.common import header, row, stacked_logs, timed
 from ttz.models import grid
 
 
@@ -47,9 +47,7 @@ def looped(models, options):
 
 
 def planned(models, options):
-    plan = ttz.prepare(models[0], threads=1, **options)
-    tables = [np.stack([model.groups[g].tables for model in models]) for g in range(len(plan.model.groups))]
-    return plan.log_z(tables if plan.model.log else [np.log(stack) for stack in tables])
+    return ttz.prepare(models[0], threads=1, **options).log_z(stacked_logs(models))
 
 
 def time_loop(title, share):

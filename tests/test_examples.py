@@ -76,3 +76,22 @@ def test_heat_capacity(quick):
     rows = quick("heat_capacity.py")
     heights, errors = zip(*((float(rows[side][1]), float(rows[side][2])) for side in "346"), strict=True)
     assert heights[0] < heights[1] < heights[2] and max(errors) < 1e-6
+
+
+def test_surface_code(quick):
+    rows = quick("surface_code.py")
+    (small_low, small_high, _), (large_low, large_high, proved) = (map(float, rows[distance]) for distance in "24")
+    assert large_low < small_low / 2 and large_high > small_high and proved > 0.9
+
+
+def test_the_surface_code_decoder_is_that_of_an_enumeration(quick):
+    code = runpy.run_path(str(EXAMPLES / "surface_code.py"))["SurfaceCode"](2)
+    errors, prior = np.zeros((4**5, 3, 3), dtype=int), np.array([0.8, 0.09, 0.07, 0.04])
+    errors[:, code.is_qubit] = np.indices([4] * 5).reshape(5, -1).T
+    syndromes, weights = code.syndromes(errors), prior[errors[:, code.is_qubit]].prod(axis=1)
+    kinds, classes = np.unique(syndromes.reshape(-1, 9), axis=0, return_inverse=True)[1].ravel(), code.class_of(errors)
+    totals = np.zeros((16, 4))
+    np.add.at(totals, (kinds, classes), weights)
+    decisions, proved = code.decode(syndromes, prior)
+    assert totals[kinds, decisions] == pytest.approx(totals.max(axis=1)[kinds])
+    assert np.array_equal(proved, np.diff(np.sort(totals))[kinds, -1] > 1e-12)
