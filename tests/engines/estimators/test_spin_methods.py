@@ -164,7 +164,7 @@ def test_susceptibility_keeps_the_numbers_of_observed_and_forced_spins():
 @pytest.mark.parametrize(
     "model, method, message",
     [
-        (grid(2), "ais", "unknown method 'ais' for susceptibility"),
+        (grid(2), "ais", "method 'ais' gives no marginals"),
         (ttz.MRF([3]), "adaptive_tap", "variable 0 has 3 states"),
         (ttz.MRF([2], [((0,), [0, 0])]), "adaptive_tap", "Z is 0"),
         (gaussian(0, 1), "tap", "no maximum"),
