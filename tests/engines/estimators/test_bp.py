@@ -10,6 +10,10 @@ from hypothesis import strategies as st
 import ttz
 from tests.gradients import assert_marginals_are_slopes
 from tests.oracles import true_log_z, true_marginal
+from ttz.core.budget import Budget
+from ttz.engines.estimators.bp import BPOptions, bethe_batch, bethe_beliefs
+from ttz.graph.local.pair_tables import LowRank, Potts, Shared, pair_tables
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid, potts, torus
 from ttz.testing import mrfs
 
@@ -75,3 +79,68 @@ def test_a_run_that_is_cut_short_says_so():
 def test_full_damping_is_refused():
     with pytest.raises(ValueError, match="damping must be below 1"):
         ttz.partition_function(grid(2), "bp", damping=1)
+
+
+def pair_logs(kind, rng, rows, columns):
+    """Five log tables of one kind."""
+    if kind in ("potts", "repulsive", "diagonal"):
+        diagonal = {"potts": rng.normal(size=(5, 1, 1)), "repulsive": -60.0, "diagonal": rng.normal(size=(5, rows, 1))}
+        return rng.normal(size=(5, 1, 1)) + diagonal[kind] * np.eye(rows)
+    if kind == "low rank":
+        return np.log(rng.random((5, rows, 2)) @ rng.random((5, 2, columns)))
+    logs = rng.normal(size=(5, rows, columns))
+    if kind == "nearly potts":
+        return np.eye(rows) + 1e-5 * (logs > 2.5)
+    if kind == "first of low rank":
+        logs[0] = 0.0
+    return {"shared": logs[[0] * 5], "wide": 500 * logs, "zeros": np.where(logs > 1, -np.inf, logs)}.get(kind, logs)
+
+
+SQUARE = ["potts", "repulsive", "diagonal", "nearly potts"]
+OBLONG = ["low rank", "first of low rank", "shared", "dense", "wide", "zeros"]
+
+
+@pytest.mark.parametrize("kind", SQUARE + OBLONG)
+@pytest.mark.parametrize("field", [1, 400])
+def test_every_kind_of_pair_table_is_exact_on_a_tree(kind, field):
+    rng, sizes = np.random.default_rng(0), [8, 8 if kind in SQUARE else 9] * 3
+    logs = pair_logs(kind, rng, *sizes[:2]) + 1e3
+    factors = [*zip([(0, 1), (2, 1), (2, 3), (4, 3), (2, 5)], logs, strict=True)]
+    factors += [((v,), np.r_[-np.inf, field * rng.normal(size=size - 1)]) for v, size in enumerate(sizes)]
+    model = ttz.MRF(sizes, factors, log=True)
+    found = ttz.marginals(model, "bp")
+    assert found.result.converged and found.result.log_z == pytest.approx(float(true_log_z(model)), abs=1e-9)
+    assert found.factors[1] == pytest.approx(true_marginal(model, (2, 1)), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "kind, form", [("potts", Potts), ("diagonal", Potts), ("low rank", LowRank), ("shared", Shared)]
+)
+def test_the_structure_of_pair_tables_is_found(kind, form):
+    assert isinstance(pair_tables(pair_logs(kind, np.random.default_rng(1), 8, 8))[0], form)
+
+
+@pytest.mark.parametrize("states", [2, 5])
+def test_a_batch_gives_each_member_its_own_answer(states):
+    models = [potts(3, states=states, J="uniform", h="uniform", beta=beta) for beta in (0.0, 0.3, 3.0, 0.3)]
+    graphs = [FactorGraph.from_model(model) for model in models]
+    graphs[3] = graphs[3].with_tables([np.full_like(group.tables, -np.inf) for group in graphs[3].groups])
+    graphs[1] = graphs[1].with_tables([group.tables for group in graphs[1].groups], 7.0)
+    for options in (BPOptions(), BPOptions(max_sweeps=3)):
+        together = bethe_batch(graphs, options, Budget())
+        for graph, found in zip(graphs, together, strict=True):
+            alone = bethe_beliefs(graph, options, Budget())
+            assert found.estimate.log_z == pytest.approx(alone.estimate.log_z)
+            assert found.estimate.converged == alone.estimate.converged
+            for own, expected in zip((found.variables, *found.groups), (alone.variables, *alone.groups), strict=True):
+                assert own == pytest.approx(expected, abs=1e-7)
+    assert [found.estimate.converged for found in together] == [True, False, False, True]
+
+
+@pytest.mark.parametrize("group", [0, 1])
+def test_a_value_that_is_not_a_number_is_no_proof_of_zero(group):
+    graph = FactorGraph.from_model(grid(2, h="uniform"))
+    tables = [own.tables.copy() for own in graph.groups]
+    tables[group].flat[0] = math.nan
+    found = bethe_beliefs(graph.with_tables(tables), BPOptions(), Budget()).estimate
+    assert found.upper == math.inf and not found.converged

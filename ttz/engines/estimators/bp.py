@@ -1,7 +1,7 @@
 """Loopy belief propagation and its Bethe value: exact on trees, elsewhere an estimate with no bound."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,11 +14,15 @@ from ttz.core.budget import Budget
 from ttz.core.options import OptionError, check_number
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.iterative import DEFAULT_SWEEPS, SweepOptions
-from ttz.engines.estimators.proof.mean_field import slabs
 from ttz.engines.method import Method
 from ttz.graph.distributions import normalised
-from ttz.graph.local.messages import belief_propagation
+from ttz.graph.local.messages import MessageNetwork
+from ttz.graph.proof.bounds import table_tops
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
+from ttz.models.mrf import FactorGroup
+
+_JOINED_ENTRIES = 1 << 16
+"""Members run together until their messages have so many entries. More would no longer fit in the cache."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,70 +47,89 @@ def bethe_beliefs(graph: FactorGraph, options: BPOptions, budget: Budget, keep: 
 
     Without ``keep``, the factors' beliefs are left out.
     """
-    entries = sum(group.tables.size for group in graph.groups)
-    sent = sum(len(group.tables) * sum(group.tables.shape[1:]) for group in graph.groups)
-    states = int(graph.cardinalities.sum())
-    work = 25 * (entries + states) * prices.ENTRY + 60 * len(graph.groups) * prices.CALL
+    return _run_together([graph], options, budget, keep)[0]
+
+
+def bethe_batch(graphs: Sequence[FactorGraph], options: BPOptions, budget: Budget, keep: bool = True) -> list[Beliefs]:
+    """:func:`bethe_beliefs` of graphs with the same scopes and shapes, which share the budget evenly.
+
+    Small graphs run as the separate parts of one large graph, until all of them have settled.
+    """
+    size, found = max(_JOINED_ENTRIES // max(_message_entries(graphs[0]), 1), 1), []
+    for start in range(0, len(graphs), size):
+        with budget.at_most(budget.remaining * min(size / (len(graphs) - start), 1.0)):
+            found += _run_together(graphs[start : start + size], options, budget, keep)
+    return found
+
+
+def _run_together(graphs: Sequence[FactorGraph], options: BPOptions, budget: Budget, keep: bool) -> list[Beliefs]:
+    first, count = graphs[0], len(graphs)
+    entries, sent = count * sum(group.tables.size for group in first.groups), count * _message_entries(first)
+    states = count * int(first.cardinalities.sum())
+    work = 25 * (entries + states) * prices.ENTRY + 60 * len(first.groups) * prices.CALL
     budget.require(
         "belief propagation", work + 4 * sent * prices.GATHER, 8 * ((1 + keep) * entries + 5 * sent + 4 * states)
     )
-    if "is_forest" not in graph.plans:
-        graph.plans["is_forest"] = _is_forest(graph)
-    forest = graph.plans["is_forest"]
+    if "is_forest" not in first.plans:
+        first.plans["is_forest"] = _is_forest(first)
+    forest, graph = first.plans["is_forest"], _side_by_side(graphs)
     with budget.at_most(budget.remaining - work - 2 * sent * prices.GATHER):
-        messages = belief_propagation(
-            graph,
-            budget,
-            max_sweeps=options.max_sweeps or DEFAULT_SWEEPS + forest * graph.n_variables,
-            step_tol=options.step_tol,
-            damping=(0.0 if forest else 0.5) if options.damping is None else options.damping,
-        )
-    variables = normalised(graph.cardinalities, messages.log_beliefs)
-    degrees, value = np.zeros(graph.n_variables), 0.0 if round(variables.sum()) == graph.n_variables else -math.inf
-    groups = tuple(np.empty(group.tables.shape) for group in graph.groups) if keep else ()
-    for g, (group, incoming) in enumerate(zip(graph.groups, messages.to_factor, strict=True)):
-        value += _factor_terms(group.tables, incoming, groups[g] if keep else None)
-        degrees += np.bincount(group.scopes.ravel(), minlength=graph.n_variables)
-    value += (np.repeat(1 - degrees, graph.cardinalities) * entr(variables)).sum()
+        network = MessageNetwork(graph, budget)
+        damping = (0.0 if forest else 0.5) if options.damping is None else options.damping
+        network.run(options.max_sweeps or DEFAULT_SWEEPS + forest * first.n_variables, options.step_tol, damping)
+    values, moving = np.zeros(count), np.zeros(count, dtype=bool)
+    for terms, own in network.factor_terms(options.step_tol):
+        values += terms.reshape(count, -1).sum(axis=1)
+        moving |= own.reshape(count, -1).any(axis=1)
+    variables = normalised(graph.cardinalities, network.log_beliefs).reshape(count, -1)
+    degrees = np.zeros(first.n_variables)
+    for group in first.groups:
+        degrees += np.bincount(group.scopes.ravel(), minlength=first.n_variables)
+    values += (np.repeat(1 - degrees, first.cardinalities) * entr(variables)).sum(axis=1)
+    values[variables.sum(axis=1) < first.n_variables - 0.5] = -math.inf  # some variable has no state left
+    pairs = zip(graph.groups, network.to_factor(), strict=True) if keep else ()
+    stacks = [np.split(_factor_beliefs(group.tables, incoming), count) for group, incoming in pairs]
     budget.spend(work)
-    details = {"sweeps": messages.sweeps}
-    if value > -math.inf:
-        estimate = Estimate(float(value), converged=messages.converged, details=details)
-    else:
-        estimate = Estimate(-math.inf, upper=-math.inf, converged=True, details=details)
-    return Beliefs(graph.lift(estimate), variables, groups)
+    settled = network.converged | ~moving
+    return [
+        Beliefs(own.lift(_estimate(values[m], settled[m], network.sweeps)), variables[m], tuple(s[m] for s in stacks))
+        for m, own in enumerate(graphs)
+    ]
 
 
-def _factor_terms(tables: np.ndarray, incoming: list[np.ndarray], beliefs: np.ndarray | None) -> float:
-    """The sum of the factors' mean log weights and entropies; ``-inf`` if the messages leave one no state.
+def _estimate(value: float, settled: bool, sweeps: int) -> Estimate:
+    """Only ``-inf`` proves that Z = 0. A value that is not a number proves nothing, and has not settled."""
+    if value == -math.inf:
+        return Estimate(-math.inf, upper=-math.inf, converged=True, details={"sweeps": sweeps})
+    return Estimate(float(value), converged=bool(settled) and not math.isnan(value), details={"sweeps": sweeps})
 
-    It goes over the tables twice in slabs, so that it needs no copy of them, and fills ``beliefs`` if they are given.
-    """
 
-    def joints() -> Iterator[tuple[tuple[slice, ...], np.ndarray, np.ndarray]]:
-        for box in slabs(tables.shape):
-            own = np.ascontiguousarray(np.moveaxis(tables[box], 0, -1)).reshape(-1, box[0].stop - box[0].start)
-            added = np.zeros((1, own.shape[1]))
-            for message, states in reversed(list(zip(incoming, box[1:], strict=True))):
-                added = (message[box[0], states].T[:, None] + added).reshape(-1, own.shape[1])
-            yield box, own, own + added
+def _message_entries(graph: FactorGraph) -> int:
+    return sum(len(group.tables) * sum(group.tables.shape[1:]) for group in graph.groups)
 
-    peaks = np.full(len(tables), -np.inf)
-    for box, _, joint in joints():
-        np.maximum(peaks[box[0]], joint.max(axis=0), out=peaks[box[0]])
-    if peaks.min() == -np.inf:
-        return -math.inf
-    totals, means = np.zeros((2, len(tables)))
-    for box, own, joint in joints():
-        joint -= peaks[box[0]]
-        weights = np.exp(joint)
-        totals[box[0]] += weights.sum(axis=0)
-        means[box[0]] += (weights * np.subtract(own, joint, out=np.zeros_like(own), where=weights > 0)).sum(axis=0)
-        if beliefs is not None:
-            beliefs[box] = weights.T.reshape(beliefs[box].shape)
-    if beliefs is not None:
-        beliefs /= totals.reshape(-1, *[1] * len(incoming))
-    return float((means / totals + np.log(totals)).sum())
+
+def _side_by_side(graphs: Sequence[FactorGraph]) -> FactorGraph:
+    """One graph with the variables and the factors of each in turn."""
+    if len(graphs) == 1:
+        return graphs[0]
+    first, groups = graphs[0], []
+    for g, group in enumerate(first.groups):
+        scopes = np.concatenate(group.scopes + first.n_variables * np.arange(len(graphs))[:, None, None])
+        tables = np.concatenate([graph.groups[g].tables for graph in graphs])
+        groups.append(FactorGroup(scopes, tables, np.tile(group.index, len(graphs))))
+    return FactorGraph(np.tile(first.cardinalities, len(graphs)), tuple(groups))
+
+
+def _factor_beliefs(tables: np.ndarray, incoming: list[np.ndarray]) -> np.ndarray:
+    """Each table times its incoming messages, scaled to a sum of 1. It needs no array but the one it returns."""
+    beliefs = np.array(tables, order="C")
+    for axis, logs in enumerate(incoming):
+        beliefs += np.expand_dims(logs, [other + 1 for other in range(len(incoming)) if other != axis])
+    flat = beliefs.reshape(len(beliefs), -1)
+    flat -= np.maximum(table_tops(flat), np.finfo(float).min)[:, None]
+    np.exp(flat, out=flat)
+    flat /= np.maximum(np.einsum("ij->i", flat), 1.0)[:, None]
+    return beliefs
 
 
 def _is_forest(graph: FactorGraph) -> bool:

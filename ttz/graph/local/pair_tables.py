@@ -22,12 +22,12 @@ _RANK_SHARE, _RANK_ERROR = 1 / 4, 1e-12
 
 
 class PairTables(Protocol):
-    """``entry_work`` is the nominal seconds of one factor's two products."""
+    """``factor_work`` is the nominal seconds of one factor's two products."""
 
-    entry_work: float
+    factor_work: float
 
-    def times(self, weights: np.ndarray, axis: int, factors: slice) -> np.ndarray:
-        """Those tables times ``weights`` on the other axis than ``axis``, summed over it. May overwrite ``weights``."""
+    def times(self, weights: np.ndarray, axis: int) -> np.ndarray:
+        """The tables times ``weights`` on the other axis than ``axis``, summed over it. May overwrite ``weights``."""
 
 
 class Potts:
@@ -37,11 +37,11 @@ class Potts:
         excess = diagonals - constants
         self._constants = constants
         self._excess = np.ascontiguousarray(excess[:1] if (excess == excess[0]).all() else excess)
-        self.entry_work = 3 * len(diagonals) * prices.ENTRY
+        self.factor_work = 3 * len(diagonals) * prices.ENTRY
 
-    def times(self, weights: np.ndarray, axis: int, factors: slice) -> np.ndarray:
-        totals = self._constants[factors] * weights.sum(axis=0)
-        weights *= self._excess[:, factors]
+    def times(self, weights: np.ndarray, axis: int) -> np.ndarray:
+        totals = self._constants * weights.sum(axis=0)
+        weights *= self._excess
         weights += totals
         return weights
 
@@ -51,9 +51,9 @@ class Shared:
 
     def __init__(self, matrix: np.ndarray) -> None:
         self._matrices = matrix, matrix.T
-        self.entry_work = 8 * matrix.size * prices.FLOP
+        self.factor_work = 8 * matrix.size * prices.FLOP
 
-    def times(self, weights: np.ndarray, axis: int, factors: slice) -> np.ndarray:
+    def times(self, weights: np.ndarray, axis: int) -> np.ndarray:
         return self._matrices[axis] @ weights
 
 
@@ -62,11 +62,11 @@ class LowRank:
 
     def __init__(self, *sides: np.ndarray) -> None:
         self._sides = sides
-        self.entry_work = sum(side[..., 0].size for side in sides) * prices.ENTRY
+        self.factor_work = sum(side[..., 0].size for side in sides) * prices.ENTRY
 
-    def times(self, weights: np.ndarray, axis: int, factors: slice) -> np.ndarray:
-        inner = np.einsum("rjf,jf->rf", self._sides[1 - axis][..., factors], weights)
-        return np.einsum("rif,rf->if", self._sides[axis][..., factors], inner)
+    def times(self, weights: np.ndarray, axis: int) -> np.ndarray:
+        inner = np.einsum("rjf,jf->rf", self._sides[1 - axis], weights)
+        return np.einsum("rif,rf->if", self._sides[axis], inner)
 
 
 class Dense:
@@ -74,10 +74,10 @@ class Dense:
 
     def __init__(self, tables: np.ndarray) -> None:
         self._tables = tables, tables.swapaxes(0, 1)
-        self.entry_work = 2 * tables[..., 0].size * prices.ENTRY
+        self.factor_work = 2 * tables[..., 0].size * prices.ENTRY
 
-    def times(self, weights: np.ndarray, axis: int, factors: slice) -> np.ndarray:
-        return np.einsum("ijf,jf->if", self._tables[axis][..., factors], weights)
+    def times(self, weights: np.ndarray, axis: int) -> np.ndarray:
+        return np.einsum("ijf,jf->if", self._tables[axis], weights)
 
 
 def setup_cost(logs: np.ndarray) -> tuple[float, float]:
@@ -94,7 +94,9 @@ def pair_tables(logs: np.ndarray) -> tuple[PairTables, np.ndarray] | None:
     count, rows, columns = logs.shape
     flat = logs.reshape(count, -1)
     # Read in this way, the entries off the diagonal of a square table are all but the last column.
-    is_potts = rows == columns and bool((flat[:, 1:].reshape(count, -1, rows + 1)[..., :-1] == flat[:, 1:2, None]).all())
+    is_potts = rows == columns and bool(
+        (flat[:, 1:].reshape(count, -1, rows + 1)[..., :-1] == flat[:, 1:2, None]).all()
+    )
     distinct = np.c_[flat[:, :: rows + 1], flat[:, 1]] if is_potts else flat
     peaks = distinct.max(axis=1)
     if not (np.isfinite(peaks).all() and (peaks - distinct.min(axis=1)).max() <= _LARGEST_RANGE):
