@@ -140,7 +140,8 @@ class _Chunk:
     ) -> None:
         count, *shape = tables.shape
         self.rows, self._tables = rows, np.moveaxis(tables, 0, -1)
-        self.pairs, self.log_scales = pairs or (None, np.zeros(count))
+        self.pairs: PairTables | None = pairs[0] if pairs else None
+        self.log_scales: np.ndarray = pairs[1] if pairs else np.zeros(count)
         if self.pairs is None:
             self._tables = np.ascontiguousarray(self._tables) if copy else self._tables
             self.work = _work(tuple(shape), count)
