@@ -85,9 +85,8 @@ def main() -> None:
         start = time.process_time()
         results[name] = run(), time.process_time() - start
         (marginals, seconds), (own, own_seconds) = results[name], results["ttz"]
-        print(
-            f"{name:20} {seconds:6.2f} CPU s  {seconds / own_seconds:5.2f} x ttz  {np.abs(marginals - own).max():.0e} apart"
-        )
+        gap = np.abs(marginals - own).max()
+        print(f"{name:20} {seconds:6.2f} CPU s  {seconds / own_seconds:5.2f} x ttz  marginals {gap:.0e} apart")
 
 
 if __name__ == "__main__":

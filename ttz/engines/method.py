@@ -1,6 +1,6 @@
 """What an engine offers to the public calls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from typing import Any
@@ -20,6 +20,7 @@ class Method:
     (``"finite"``, ``"interval"``, ``"real"``). Any other finite one becomes tables first.
     ``spin_marginals`` gets a finite ``SpinModel`` and the graph of its tables, and takes the place of ``marginals``.
     With ``gradient_only``, ``marginals`` gives a gradient that serves for fitting, but may be negative or above 1.
+    ``batch`` solves several graphs of one structure at once. Its last argument asks for the factors' marginals.
     ``samples`` gets the number of draws after the graph.
     """
 
@@ -31,6 +32,7 @@ class Method:
     spin_domains: tuple[str, ...] = ()
     spin_marginals: Callable[[Any, FactorGraph, Any, Budget], Beliefs] | None = None
     gradient_only: bool = False
+    batch: Callable[[Sequence[FactorGraph], Any, Budget, bool], list[Beliefs]] | None = None
     samples: Callable[[FactorGraph, int, Any, Budget], Draws] | None = None
 
     @property

@@ -84,7 +84,7 @@ def test_zeros_that_can_be_pruned_cost_nothing(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_other_zeros_are_refused(method):
     model = ttz.MRF([2, 2], [((0,), [1, 2]), ((0, 1), [[1, 1], [1, 0]])])
-    with pytest.raises(ValueError, match=f"'{method}' needs finite energies, but factor 1 has a zero.*'bp'"):
+    with pytest.raises(ValueError, match=f"'{method}' needs finite energies, but factor 1 has a zero.*default"):
         ttz.partition_function(model, method)
 
 

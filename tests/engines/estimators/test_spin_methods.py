@@ -134,7 +134,7 @@ def test_a_stalled_run_says_so(method):
 
 @BOTH
 def test_tables_that_are_not_spins_are_refused(method):
-    with pytest.raises(ValueError, match=r"variable 1 has 3 states.*SpinModel.*'bp'"):
+    with pytest.raises(ValueError, match=r"variable 1 has 3 states.*SpinModel.*default method"):
         ttz.partition_function(ttz.MRF([2, 3], [((0, 1), np.ones((2, 3)))]), method)
     with pytest.raises(ValueError, match="factor 0 has a zero"):
         ttz.partition_function(ttz.MRF([2, 2], [((0, 1), np.eye(2))]), method)

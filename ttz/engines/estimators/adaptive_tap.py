@@ -12,7 +12,7 @@ import numpy as np
 from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.core.proof.floats import UNIT
-from ttz.engines.estimators.iterative import RACE_SWEEPS, StartOptions
+from ttz.engines.estimators.iterative import TRIAL_SWEEPS, StartOptions
 from ttz.engines.estimators.refusals import require_memory
 from ttz.engines.estimators.spins.binary import spin_method
 from ttz.engines.estimators.spins.gaussian import Gaussian
@@ -40,7 +40,7 @@ def solve_adaptive_tap(model: SpinModel, options: StartOptions, budget: Budget) 
         np.fill_diagonal(P, 1.0)
     else:
         with budget.at_most((budget.remaining - system.value_work) / 3):
-            state = naive_state(system, options, budget, RACE_SWEEPS)
+            state = naive_state(system, options, budget, TRIAL_SWEEPS)
         P = np.eye(n)
     return AdaptiveAscent(system, state, P, model.domain == "real").run(options, budget)
 

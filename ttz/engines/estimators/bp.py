@@ -148,4 +148,4 @@ def _solve(graph: FactorGraph, options: BPOptions, budget: Budget) -> Estimate:
     return bethe_beliefs(graph, options, budget, keep=False).estimate
 
 
-METHOD = Method("bp", BPOptions, _solve, marginals=bethe_beliefs)
+METHOD = Method("bp", BPOptions, _solve, marginals=bethe_beliefs, batch=bethe_batch)

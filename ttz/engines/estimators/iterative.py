@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from ttz.core.options import Options, check_count, check_number
 
 DEFAULT_SWEEPS = 2000
+"""An iteration that has not settled after so many sweeps seldom does."""
 
-RACE_SWEEPS, RACE_TOL = 100, 1e-4
+TRIAL_SWEEPS, TRIAL_TOL = 100, 1e-4
 """How long all starts run side by side before the best goes on alone."""
 
 

@@ -9,8 +9,6 @@ from ttz.graph.local.fields import LocalFields, setup_cost
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import Pruned, impossible, prune
 
-ANY_TABLES = "'auto', 'tt', 'exact', 'wmb', 'mean_field', 'bp' and 'ais'"
-
 
 def require_memory(needed: float, budget: Budget, job: str, advice: str) -> None:
     """Refuse a ``job`` that has no smaller form and needs more bytes than the budget allows."""
@@ -44,6 +42,6 @@ def without_zeros(graph: FactorGraph, method: str, budget: Budget) -> Pruned:
             row = np.argmin(group.tables) // group.tables[0].size
             raise ValueError(
                 f"method {method!r} needs finite energies, but factor {group.index[row]} has a zero that removing "
-                f"impossible states does not clear, and any floor would decide the answer. {ANY_TABLES} take zeros."
+                f"impossible states does not clear, and a floor would decide the answer. Use the default method."
             )
     return pruned

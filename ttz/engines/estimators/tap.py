@@ -4,7 +4,7 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.engines.estimators.iterative import RACE_SWEEPS, StartOptions
+from ttz.engines.estimators.iterative import TRIAL_SWEEPS, StartOptions
 from ttz.engines.estimators.spins.binary import spin_method
 from ttz.engines.estimators.spins.naive import naive_state
 from ttz.engines.estimators.spins.sites import NOISE, fixed_point
@@ -20,7 +20,7 @@ def solve_tap(model: SpinModel, options: StartOptions, budget: Budget) -> Soluti
     """Coordinate ascent on the TAP value, from the naive solution."""
     system = SpinSystem(model, budget, subsets=True, evaluations=2)
     with budget.at_most((budget.remaining - 2 * system.value_work) / 3):
-        state = naive_state(system, options, budget, RACE_SWEEPS)
+        state = naive_state(system, options, budget, TRIAL_SWEEPS)
     details = {"log_z_at_naive": system.naive_value(state) + system.second_order(state, 2)}
     budget.spend(system.value_work)
     with budget.at_most(budget.remaining - system.value_work):

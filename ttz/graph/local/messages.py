@@ -90,7 +90,7 @@ class _OutOfTime(Exception):
 
 
 class _Meter:
-    """Spends the work of a sweep as it is done, and stops a long one when the budget ends. With no budget, it does neither."""
+    """Spends the work of a sweep as it is done, and stops a long one when the budget ends, if there is one."""
 
     def __init__(self, budget: Budget | None) -> None:
         self._budget, self._done = budget, 0.0

@@ -14,7 +14,7 @@ from ttz.core import prices
 _LEAST_STATES = 4
 """With fewer states on an axis, a sum in logs is about as quick."""
 _LARGEST_RANGE = 300.0
-"""A table's log weights may differ by this much. Whatever then underflows in a product is negligible beside the rest."""
+"""A table's log weights may differ by this much. What then underflows in a product is negligible beside the rest."""
 _LARGEST_CANCELLATION = 1e4
 """A Potts table's constant may be this many times its diagonal. The product loses that factor in accuracy."""
 _RANK_SHARE, _RANK_ERROR = 1 / 4, 1e-12

@@ -9,7 +9,7 @@ import numpy as np
 from ttz.core import prices
 from ttz.core.budget import GRACE_WORK, Budget
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.estimators.iterative import RACE_SWEEPS, RACE_TOL, StartOptions
+from ttz.engines.estimators.iterative import TRIAL_SWEEPS, TRIAL_TOL, StartOptions
 from ttz.engines.estimators.proof.mean_field import proved_lower_bound
 from ttz.graph.distributions import point_masses, product_tables, softmax
 from ttz.graph.local.ascent import ascend, mean_field_values
@@ -84,7 +84,7 @@ def _with_sweeps(
     fields = LocalFields(graph)
     budget.spend(fields.setup_work)
     wanted = options.starts or default_starts(fields.column_work)
-    best, starts, impossible = _race(graph, fields, wanted, options, budget)
+    best, starts, impossible = _best_start(graph, fields, wanted, options, budget)
     if states is None and options.starts is None and starts and could_be_beaten(graph, graph.constant + best.value):
         states = GoodStates(graph)
         states.search_briefly(budget.work, budget)
@@ -100,7 +100,7 @@ def _with_sweeps(
     return best, starts, impossible
 
 
-def _race(
+def _best_start(
     graph: FactorGraph, fields: LocalFields, count: int, options: StartOptions, budget: Budget
 ) -> tuple[_Ascent, int, bool]:
     """The best of ``count`` starts after a short run of each."""
@@ -120,7 +120,7 @@ def _race(
 def _raced(graph: FactorGraph, fields: LocalFields, q: np.ndarray, options: StartOptions, budget: Budget) -> _Ascent:
     """The best column of ``q`` after a short run."""
     with budget.at_most(budget.remaining / 2):
-        done, step = ascend(fields, q, min(options.sweep_limit, RACE_SWEEPS), max(options.step_tol, RACE_TOL), budget)
+        done, step = ascend(fields, q, min(options.sweep_limit, TRIAL_SWEEPS), max(options.step_tol, TRIAL_TOL), budget)
     columns = q[fields.place].T
     values = mean_field_values(fields, q, budget) if fields.moderate else [_prove(graph, c, budget) for c in columns]
     return _Ascent(columns[np.argmax(values)].copy(), max(values), done, step)
@@ -143,7 +143,7 @@ def _without_sweeps(graph: FactorGraph, budget: Budget) -> tuple[_Ascent, int, b
 def _allowed_starts(graph: FactorGraph, fields: LocalFields, q: np.ndarray, budget: Budget) -> tuple[np.ndarray, bool]:
     """Point masses on allowed states near the columns of ``q``, and whether Z = 0 was proved.
 
-    Sweeps with a rising price on zeros lead each column to a likely state; a search mends what it still violates.
+    Sweeps with a rising price on zeros lead each column to a likely state; a search repairs what it still violates.
     """
     with budget.at_most(budget.remaining / 8):
         for penalty in _PENALTIES:

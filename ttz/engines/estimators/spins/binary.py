@@ -11,7 +11,7 @@ from ttz.core.budget import Budget
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.iterative import StartOptions
 from ttz.engines.estimators.moments.expansion import expand, expansion_cost
-from ttz.engines.estimators.refusals import ANY_TABLES, without_zeros
+from ttz.engines.estimators.refusals import without_zeros
 from ttz.engines.estimators.spins.solution import Solution, Solver, marginals_cost
 from ttz.engines.method import Method
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
@@ -27,7 +27,7 @@ class BinarySpins:
         if sizes.max(initial=0) > 2:
             raise ValueError(
                 f"method {method!r} needs spins, but variable {sizes.argmax()} has {sizes.max()} states, and only "
-                f"binary tables convert. Write the model as a ttz.SpinModel, or use one of {ANY_TABLES}."
+                f"binary tables convert. Write the model as a ttz.SpinModel, or use the default method."
             )
         job = f"writing the tables as spins for method {method!r}"
         work, memory = expansion_cost(self.pruned.graph.groups)
@@ -51,7 +51,7 @@ class BinarySpins:
             scopes, coefficients = spin_of_row[level.keys], (-1) ** order * level.coefficients
             if np.abs(coefficients).max() > MAX_MAGNITUDE:
                 raise ValueError(
-                    f"method {method!r} takes log weights up to {MAX_MAGNITUDE:g}; {ANY_TABLES} take more."
+                    f"method {method!r} takes log weights up to {MAX_MAGNITUDE:g}; the default method takes more."
                 )
             if order == 1:
                 h[scopes[:, 0]] = coefficients

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from ttz.core.budget import Budget
-from ttz.engines.estimators.iterative import RACE_SWEEPS, RACE_TOL, StartOptions, SweepOptions
+from ttz.engines.estimators.iterative import TRIAL_SWEEPS, TRIAL_TOL, StartOptions, SweepOptions
 from ttz.engines.estimators.spins.system import SiteClass, SiteState, SpinSystem
 from ttz.graph.local.starts import default_starts
 
@@ -19,7 +19,7 @@ def naive_state(system: SpinSystem, options: StartOptions, budget: Budget, limit
     """The best of several starts on a bounded domain, run on until it settles or has made ``limit`` sweeps."""
     limit = min(limit or options.sweep_limit, options.sweep_limit)
     model = system.model
-    racing = SweepOptions(max_sweeps=min(limit, RACE_SWEEPS), step_tol=max(options.step_tol, RACE_TOL))
+    trial_options = SweepOptions(max_sweeps=min(limit, TRIAL_SWEEPS), step_tol=max(options.step_tol, TRIAL_TOL))
     column_work = sum(system.block_work(block, 2) - system.block_work(block, 1) for block in system.blocks)
     count, starts = options.starts or default_starts(column_work), 0
     fields = islice(_starting_fields(system, budget), count)
@@ -27,21 +27,21 @@ def naive_state(system: SpinSystem, options: StartOptions, budget: Budget, limit
     at_once = max(int(min(fitting, budget.remaining / 20 / (column_work + 1e-9), 64)), 1)
     best, highest = None, -math.inf
     while (best is None or not budget.exhausted) and (batch := list(islice(fields, at_once))):
-        race = system.state(np.column_stack(batch), np.repeat(model.lam[:, None], len(batch), axis=1))
+        trial = system.state(np.column_stack(batch), np.repeat(model.lam[:, None], len(batch), axis=1))
         with budget.at_most(budget.remaining / 2):
-            _ascend(system, race, racing, budget)
-        starts += len(batch) * bool(race.sweeps)
-        for R, L, m, s in zip(race.R.T, race.L.T, race.m.T, race.s.T, strict=True):
-            state = SiteState(R.copy(), L.copy(), m.copy(), s.copy(), race.sweeps, race.converged)
+            _ascend(system, trial, trial_options, budget)
+        starts += len(batch) * bool(trial.sweeps)
+        for R, L, m, s in zip(trial.R.T, trial.L.T, trial.m.T, trial.s.T, strict=True):
+            state = SiteState(R.copy(), L.copy(), m.copy(), s.copy(), trial.sweeps, trial.converged)
             if (value := system.naive_value(state)) > highest:
                 best, highest = state, value
         budget.spend(2 * len(batch) * column_work)
     assert best is not None
     best.all_starts = starts == count
-    raced, best.converged = best.sweeps, best.converged and options.step_tol >= RACE_TOL
-    if raced < limit and not best.converged:
-        _ascend(system, best, SweepOptions(max_sweeps=limit - raced, step_tol=options.step_tol), budget)
-        best.sweeps += raced
+    done, best.converged = best.sweeps, best.converged and options.step_tol >= TRIAL_TOL
+    if done < limit and not best.converged:
+        _ascend(system, best, SweepOptions(max_sweeps=limit - done, step_tol=options.step_tol), budget)
+        best.sweeps += done
     return best
 
 
