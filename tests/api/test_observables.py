@@ -11,8 +11,8 @@ import ttz
 from tests.oracles import kac_ward, log_joint, true_marginal
 from ttz.api.methods import get_method
 from ttz.core.budget import Budget
-from ttz.engines.observables.solves import Solves
 from ttz.engines.observables.thermodynamics import Curve
+from ttz.engines.solver import Solver
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid, lattice_edges, potts
 from ttz.testing import mrfs
@@ -190,9 +190,9 @@ def test_the_heat_capacity_of_a_lattice(method, side):
 def test_noisy_runs_leave_the_heat_capacity_to_the_neighbours():
     model, betas = grid(4, h="uniform"), np.linspace(0.3, 0.5, 9)
     graph, exact = FactorGraph.from_model(model), get_method("exact")
-    solves = Solves(exact, exact.parse({}), Budget())
-    noisy = Solves(get_method("ais"), get_method("ais").parse({"steps": 5}), solves.budget)
-    curve = Curve(graph, solves, lambda centre: noisy).trace(betas.tolist(), lambda found: None)
+    solver = Solver(exact, exact.parse({}), Budget())
+    noisy = Solver(get_method("ais"), get_method("ais").parse({"steps": 5}), solver.budget)
+    curve = Curve(graph, solver, lambda centre: noisy).trace(betas.tolist(), lambda found: None)
     for beta, own in zip(betas, curve, strict=True):
         assert (
             abs(own.heat_capacity - true_curve(model, beta)[3]) < 3 * own.heat_capacity_error < 0.3 * own.heat_capacity

@@ -34,6 +34,20 @@ def test_a_step_is_priced_before_it_starts():
     assert budget.affords(0, 1e9) and budget.used == 0
 
 
+def test_what_is_kept_adds_up():
+    budget = Budget(Options(effort=0.1, memory_limit=1e9))
+    budget.keep("a table", 3e8)
+    assert budget.can_keep(2e8) and not budget.can_keep(3e8)
+    budget.keep("a table", 7e8)
+    with pytest.raises(BudgetError, match=r"a third table needs .*Raise memory_limit"):
+        budget.keep("a third table", 2e8)
+    budget.spend(6.2)
+    budget.check_time("a sort")
+    budget.spend(0.2)
+    with pytest.raises(BudgetError, match=r"a sort takes more than 6 s\. Raise effort"):
+        budget.check_time("a sort")
+
+
 def test_pieces_cover_every_item_and_spend_its_work():
     budget = Budget()
     pieces = list(budget.pieces(1001, 1e-3, 1e6))

@@ -13,7 +13,7 @@ from scipy.special import logsumexp, softmax
 import ttz
 import ttz.learning.data
 import ttz.learning.hidden
-import ttz.learning.limits
+import ttz.learning.sums
 from tests.learning.test_learning import FAMILY, PAIRS, STATES, examples, statistics
 from ttz.learning import LogLinear, Term, log_likelihood
 from ttz.models import lattice_edges
@@ -192,7 +192,7 @@ class Clock:
     """Stands still, but for a second that each ln Z takes."""
 
     def __init__(self, monkeypatch):
-        self.now, find = 0.0, ttz.learning.limits.PlannedSums.find
+        self.now, find = 0.0, ttz.learning.sums.solve_members
         monkeypatch.setattr("time.perf_counter", lambda: self.now)
 
         def slow(*arguments, **keywords):
@@ -200,7 +200,7 @@ class Clock:
             self.now += 1
             return found
 
-        monkeypatch.setattr(ttz.learning.limits.PlannedSums, "find", slow)
+        monkeypatch.setattr(ttz.learning.sums, "solve_members", slow)
 
 
 def test_time_limit_covers_the_whole_fit(monkeypatch):

@@ -144,14 +144,12 @@ def test_units_of_a_feature_do_not_matter():
     np.testing.assert_allclose(huge.weights * [1, 1e6], plain.weights, atol=1e-4)
 
 
-def test_the_plan_is_made_once(monkeypatch):
-    made = []
-    monkeypatch.setattr(ttz.learning.limits, "prepare", lambda *a, **k: made.append(a[1]) or ttz.prepare(*a, **k))
+def test_a_fit_goes_on_from_given_weights():
     family = LogLinear.ising(4, lattice_edges((2, 2)))
     states = np.random.default_rng(0).integers(2, size=(50, 4))
     early = ttz.fit(family, states, method="exact", max_iterations=1)
     assert not early.converged and early.iterations == 1
-    assert ttz.fit(family, states, initial=early.weights).iterations > 1 and made == ["exact", "auto"]
+    assert ttz.fit(family, states, initial=early.weights).iterations > 1
 
 
 PAIRS = LogLinear.ising(2, [(0, 1)])

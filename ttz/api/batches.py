@@ -137,9 +137,13 @@ def job_options(method: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """Checked options that give the same numbers wherever they run: one thread, and a seed for a generator."""
     settings = {"threads": 1, **options}
     get_method(method).parse(settings)
-    if isinstance(settings.get("rng"), np.random.Generator):
-        settings["rng"] = int(settings["rng"].integers(2**63))
-    return settings
+    return with_seed(settings)
+
+
+def with_seed(options: dict[str, Any]) -> dict[str, Any]:
+    """The options with one seed drawn in place of a generator, so that every run that gets them draws alike."""
+    rng = options.get("rng")
+    return options | {"rng": int(rng.integers(2**63))} if isinstance(rng, np.random.Generator) else options
 
 
 def load(source: Source) -> Model:

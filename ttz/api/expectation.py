@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ttz.api.methods import get_method
-from ttz.api.repeats import open_repeats
+from ttz.api.prepared import open_solver
 from ttz.core import prices
 from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
@@ -80,14 +80,14 @@ def expectation(
     """
     parsed = get_method(method).parse(options)
     tol = getattr(parsed, "tol", None) if "tol" in options else None
-    with open_repeats(model, method, parsed, copies=2) as repeats:
-        budget, terms = repeats.solves.budget, terms if isinstance(terms, dict | Sequence) else _listed(terms)
+    with open_solver(model, method, parsed, copies=2) as prepared:
+        budget, terms = prepared.solver.budget, terms if isinstance(terms, dict | Sequence) else _listed(terms)
         work = 10 * len(terms) * prices.CALL
         budget.require(f"reading {len(terms):,} terms", work, 1000 * len(terms))
-        observable = place(repeats.graph, _as_graph(repeats.tables, terms, by_number))
+        observable = place(prepared.graph, _as_graph(prepared.tables, terms, by_number))
         budget.spend(work)
-        solves = avoiding_new_links(repeats.graph, observable, repeats.solves)
-        value, interval, converged, _ = find_mean(observable, solves, tol, repeats.check)
+        solver = avoiding_new_links(prepared.graph, observable, prepared.solver)
+        value, interval, converged, _ = find_mean(observable, solver, tol, prepared.check)
     lower, upper = map(float, interval)
     return Expectation(float(interval.clamp(value)), lower, upper, float(interval.width), bool(converged))
 

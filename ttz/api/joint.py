@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from ttz.api.inference import Marginals, marginal_method
-from ttz.api.repeats import Repeats, open_repeats
+from ttz.api.prepared import PreparedModel, open_solver
 from ttz.api.solve import make_result
 from ttz.core.budget import Budget
 from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.proof.estimate import Estimate
 from ttz.core.result import Result
-from ttz.engines.observables.solves import copy_cost
+from ttz.engines.solver import copy_cost
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import state_offsets
 from ttz.models.checks import MAX_ARITY
@@ -77,20 +77,20 @@ def joint_marginal(
            [0.1875, 0.3125]])
     """
     start, parsed = time.perf_counter(), marginal_method(method).parse(options)
-    with open_repeats(model, method, parsed, copies=1) as repeats:
-        tables, solves = repeats.tables, repeats.solves
+    with open_solver(model, method, parsed, copies=1) as prepared:
+        tables, solver = prepared.tables, prepared.solver
         scope = _scope(tables, variables, by_number)
         shape = tuple(tables.cardinalities[scope].tolist())
-        solves.budget.require("the joint table", 0.0, 24.0 * math.prod(shape))
-        free = sorted((v for v in scope if repeats.graph.cardinalities[v] > 1), key=tables.cardinalities.__getitem__)
+        solver.budget.require("the joint table", 0.0, 24.0 * math.prod(shape))
+        free = sorted((v for v in scope if prepared.graph.cardinalities[v] > 1), key=tables.cardinalities.__getitem__)
         sizes = tables.cardinalities[free].tolist()
         runs = sum(math.prod(sizes[:k]) for k in range(max(len(sizes), 1)))
-        if runs > _MOST_RUNS and solves.proves:
-            table, found = _at_once(repeats, scope, start)
+        if runs > _MOST_RUNS and solver.proves:
+            table, found = _at_once(prepared, scope, start)
         else:
-            table, found = _by_chain_rule(repeats, scope, free, runs)
+            table, found = _by_chain_rule(prepared, scope, free, runs)
     return JointMarginal(
-        np.asarray(table), all(map(solves.met_aim, found)), make_result(found[0], method, parsed, start)
+        np.asarray(table), all(map(solver.met_aim, found)), make_result(found[0], method, parsed, start)
     )
 
 
@@ -131,23 +131,25 @@ class _Forecast:
         self._budget.require(f"this joint marginal needs about {runs:,.0f} runs, and that", (runs - done) * cost)
 
 
-def _by_chain_rule(repeats: Repeats, scope: list[int], free: list[int], runs: int) -> tuple[np.ndarray, list[Estimate]]:
+def _by_chain_rule(
+    prepared: PreparedModel, scope: list[int], free: list[int], runs: int
+) -> tuple[np.ndarray, list[Estimate]]:
     """One run for each joint state of the first k ``free`` variables gives the next one's conditional marginal."""
-    model, solves = repeats.tables, repeats.solves
+    model, solver = prepared.tables, prepared.solver
     table = np.zeros(model.cardinalities[scope])
     found: list[Estimate] = []
     waiting: list[tuple[dict[int, int], float]] = [({}, 1.0)]
-    forecast = _Forecast(repeats.graph, free, solves.budget)
+    forecast = _Forecast(prepared.graph, free, solver.budget)
     while waiting:
         given, probability = waiting.pop()
-        solves.require_time("this joint marginal", len(found), runs)
+        solver.require_time("this joint marginal", len(found), runs)
         if runs > _MOST_RUNS:
             forecast.require(len(found))
-        graph = FactorGraph.from_model(model.with_evidence(given, by_number=True)) if given else repeats.graph
-        beliefs = solves.beliefs(graph, _TRIAL_SHARE if runs > _MOST_RUNS else 1 / (runs - len(found)))
+        graph = FactorGraph.from_model(model.with_evidence(given, by_number=True)) if given else prepared.graph
+        beliefs = solver.beliefs(graph, _TRIAL_SHARE if runs > _MOST_RUNS else 1 / (runs - len(found)))
         if given and beliefs.estimate.upper == -math.inf:
             continue
-        repeats.check(beliefs.estimate)
+        prepared.check(beliefs.estimate)
         found.append(beliefs.estimate)
         cell = tuple(slice(None) if v in free[-1:] else (model.evidence | given).get(v, 0) for v in scope)
         if not free:
@@ -161,19 +163,19 @@ def _by_chain_rule(repeats: Repeats, scope: list[int], free: list[int], runs: in
             forecast.note(len(given), int(np.count_nonzero(own)))
             waiting += [(given | {v: state}, own[state]) for state in np.flatnonzero(own).tolist()]
     if not table.any():
-        repeats.check(Estimate(-math.inf))
+        prepared.check(Estimate(-math.inf))
     return table / table.sum(), found
 
 
-def _at_once(repeats: Repeats, scope: list[int], start: float) -> tuple[np.ndarray, list[Estimate]]:
-    model, solves = repeats.tables, repeats.solves
+def _at_once(prepared: PreparedModel, scope: list[int], start: float) -> tuple[np.ndarray, list[Estimate]]:
+    model, solver = prepared.tables, prepared.solver
     ones = np.full((1, *model.cardinalities[scope]), 0.0 if model.log else 1.0)
     groups = [*model.groups, FactorGroup(np.array([scope]), ones, np.array([model.n_factors]))]
     wider = MRF.from_groups(
         model.cardinalities, groups, log=model.log, log_error=model.log_error, evidence=model.evidence, copy=False
     )
     graph = FactorGraph.from_model(wider)
-    beliefs = solves.beliefs(graph, 1.0)
-    repeats.check(beliefs.estimate)
-    result = make_result(beliefs.estimate, solves.method.name, solves.options, start)
+    beliefs = solver.beliefs(graph, 1.0)
+    prepared.check(beliefs.estimate)
+    result = make_result(beliefs.estimate, solver.method.name, solver.options, start)
     return Marginals(wider, graph, beliefs, result).factors[model.n_factors], [beliefs.estimate]

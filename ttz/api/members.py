@@ -188,7 +188,6 @@ def solve_members(
     rows: TableRows,
     gradient: bool,
     executor: Executor | None = None,
-    processes: int = 1,
 ) -> LogPartitions:
     """ln Z for each of the ``rows``. What the first member's run finds out is kept in ``plans``.
 
@@ -213,7 +212,7 @@ def solve_members(
     )
     [graph] = with_recall(plans, [entries.graph])
     stack = solver.stack(graph, len(order), gradient, budget.memory / 2) if len(order) else None
-    processes = processes if executor is None and len(order) >= processes else 1
+    processes = solver.processes if executor is None and len(order) >= solver.processes else 1
     options = replace(options, progress=False)
     if processes > 1:  # the same here and there, so that it changes no digit where a member runs
         options = replace(options, threads=max(budget.threads // processes, 1))

@@ -10,8 +10,7 @@ from types import MappingProxyType
 from typing import Any
 from weakref import WeakValueDictionary
 
-import numpy as np
-
+from ttz.api.batches import with_seed
 from ttz.api.cores import process_count
 from ttz.api.graphs import open_graph
 from ttz.api.inference import Marginals, as_tables, find_marginals, marginal_method
@@ -176,6 +175,7 @@ class Plan:
 
         Examples
         --------
+        >>> import numpy as np
         >>> plan = prepare(MRF([2], [((0,), [1, 1])]))
         >>> found = plan.log_z([np.log([[[1, 3]], [[2, 2]]])], gradient=True)
         >>> np.exp(found.log_z).round(9), found.gradient[0][:, 0].round(9).tolist()
@@ -193,8 +193,8 @@ class Plan:
             self._cache.borrowed() as plans,
             open_budget(replace(parsed, progress=False), self.model.n_variables) as budget,
         ):
-            solver = Solver(method, parsed, budget, steady=self.steady)
-            found = solve_members(solver, self._entries, plans, rows, bool(gradient), executor, processes)
+            solver = Solver(method, parsed, budget, steady=self.steady, processes=processes)
+            found = solve_members(solver, self._entries, plans, rows, bool(gradient), executor)
         raise_if_all_failed(found)
         return found
 
@@ -210,9 +210,7 @@ class Plan:
             settings.pop("time_limit", None)
         executor = settings.pop("executor", self._executor)
         check_executor(executor)
-        if isinstance(settings.get("rng"), np.random.Generator):
-            settings["rng"] = int(settings["rng"].integers(2**63))
-        return settings, executor
+        return with_seed(settings), executor
 
     def _single_settings(self, options: dict[str, Any]) -> dict[str, Any]:
         """For one model the executor gets slices, if the method has those."""

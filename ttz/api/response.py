@@ -9,7 +9,7 @@ import numpy as np
 
 from ttz.api.graphs import open_graph
 from ttz.api.inference import marginal_method
-from ttz.api.repeats import open_repeats
+from ttz.api.prepared import open_solver
 from ttz.api.solve import check_fit, check_model
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError, open_budget
@@ -136,8 +136,8 @@ def _state_values(model: MRF) -> np.ndarray:
 
 def _by_marginals(model: MRF | SpinModel, method: str, options: Options) -> Susceptibility:
     n = model.n_variables
-    with open_repeats(model, method, options, copies=0) as repeats:
-        tables, budget = repeats.tables, repeats.solves.budget
+    with open_solver(model, method, options, copies=0) as prepared:
+        tables, budget = prepared.tables, prepared.solver.budget
         possible = np.ones(tables.cardinalities.sum(), dtype=bool)
         offsets = state_offsets(tables.cardinalities)
         for v, state in tables.evidence.items():
@@ -145,7 +145,7 @@ def _by_marginals(model: MRF | SpinModel, method: str, options: Options) -> Susc
         values, share = _state_values(tables)[possible], _ACCURATE_SHARE if method == "auto" else 1.0
         try:
             with budget.holding(16 * n * n), budget.at_most(share * budget.remaining):
-                means, chi, converged = covariances(repeats.graph, values, repeats.solves, repeats.check)
+                means, chi, converged = covariances(prepared.graph, values, prepared.solver, prepared.check)
         except BudgetError:
             if method == "auto":
                 with suppress(ValueError):  # it takes neither zeros nor tables with more than two states

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ttz.api.methods import get_method
-from ttz.api.repeats import open_repeats
+from ttz.api.prepared import open_solver
 from ttz.core import prices
 from ttz.core.display import DisplayedInColumns
 from ttz.core.errstate import default_errstate
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.observables.solves import Solves, copy_cost
 from ttz.engines.observables.thermodynamics import Curve
+from ttz.engines.solver import Solver, copy_cost
 from ttz.graph.proof.factor_graph import largest_magnitudes
 from ttz.models.checks import MAX_LOG_WEIGHT
 from ttz.models.couplings import finite_array
@@ -89,23 +89,23 @@ def thermodynamics(model: MRF | SpinModel, betas: ArrayLike, method: str = "auto
     parsed = get_method(method).parse(options)
     given = finite_array(betas, "betas")
     distinct, places = np.unique(given.ravel(), return_inverse=True)
-    with open_repeats(model, method, parsed, copies=2) as repeats:
-        graph, solves = repeats.graph, repeats.solves
+    with open_solver(model, method, parsed, copies=2) as prepared:
+        graph, solver = prepared.graph, prepared.solver
         largest = max([1.0, abs(graph.constant), *(largest_magnitudes(g.tables).max() for g in graph.groups)])
         if np.abs(distinct).max(initial=0.0) > MAX_LOG_WEIGHT / largest:
             raise ValueError(f"betas times the log weights, and betas themselves, must stay within {MAX_LOG_WEIGHT:g}")
         work = 2 * copy_cost(graph)[0] + 100 * prices.CALL
-        solves.budget.require(f"a look at {len(distinct):,} temperatures", len(distinct) * work, 4000 * len(distinct))
-        curve = Curve(graph, solves, lambda centre: _solves_nearby(centre, solves))
-        found = curve.trace(distinct.tolist(), repeats.check) if len(distinct) else []
+        solver.budget.require(f"a look at {len(distinct):,} temperatures", len(distinct) * work, 4000 * len(distinct))
+        curve = Curve(graph, solver, lambda centre: _solver_nearby(centre, solver))
+        found = curve.trace(distinct.tolist(), prepared.check) if len(distinct) else []
         *columns, converged = np.array([np.hstack(own) for own in found]).reshape(-1, 12)[places].T
     return Thermodynamics(given, *(column.reshape(given.shape) for column in [*columns, converged > 0]))
 
 
-def _solves_nearby(centre: Estimate, solves: Solves) -> Solves:
+def _solver_nearby(centre: Estimate, solver: Solver) -> Solver:
     """Where a sweep gave the centre, sweeps without a certificate are several times quicker, and can be finer."""
-    name, sweep = solves.method.name, get_method("tt")
+    name, sweep = solver.method.name, get_method("tt")
     if name != "tt" and not (name == "auto" and centre.details.get("log_z_from") == "tt"):
-        return solves
-    own = {key: value for key, value in vars(solves.options).items() if key in sweep.option_names}
-    return Solves(sweep, sweep.parse(own | {"certify": False, "tol": min(own["tol"], _FINE)}), solves.budget)
+        return solver
+    own = {key: value for key, value in vars(solver.options).items() if key in sweep.option_names}
+    return Solver(sweep, sweep.parse(own | {"certify": False, "tol": min(own["tol"], _FINE)}), solver.budget)

@@ -28,7 +28,7 @@ _PIECE_WORK, _PIECE_BYTES = 0.1, 5e7
 
 
 class BudgetError(RuntimeError):
-    """The exact answer costs more time or memory than the call allows."""
+    """A job needs more time or memory than the call allows."""
 
 
 class Budget:
@@ -55,6 +55,7 @@ class Budget:
         """The best estimate so far for the whole model. An interrupted call reports it."""
         self.work = 0.0
         """The nominal seconds counted so far, under ``time_limit`` too."""
+        self._memory_limit, self._kept = self.memory, 0.0
         self._end = self.total
         self._start = time.perf_counter()
         self._on_spend = on_spend
@@ -71,6 +72,16 @@ class Budget:
     @property
     def exhausted(self) -> bool:
         return self.used >= self._end
+
+    @property
+    def overdrawn(self) -> bool:
+        """Whether the whole call is past its limit by more than the grace, so that even needed steps must stop."""
+        return self.used > self.total + GRACE_WORK
+
+    @property
+    def limit_name(self) -> str:
+        """The option that buys more time."""
+        return "time_limit" if self.timed else "effort"
 
     def spend(self, work: float) -> None:
         """Count ``work`` nominal seconds as done."""
@@ -89,8 +100,24 @@ class Budget:
                 f"{job} needs about {memory:.2g} bytes, and {self.memory:.2g} are left. Raise memory_limit."
             )
         if not work <= max(self._end - self.used + GRACE_WORK, GRACE_WORK / 10):
-            limit = "time_limit" if self.timed else "effort"
-            raise BudgetError(f"{job} takes about {work:.2g} s, and {self.remaining:.2g} s are left. Raise {limit}.")
+            raise BudgetError(
+                f"{job} takes about {work:.2g} s, and {self.remaining:.2g} s are left. Raise {self.limit_name}."
+            )
+
+    def check_time(self, job: str) -> None:
+        """Raise :class:`BudgetError` if the budget is :attr:`overdrawn` in the middle of ``job``."""
+        if self.overdrawn:
+            raise BudgetError(f"{job} takes more than {self.total:g} s. Raise {self.limit_name}.")
+
+    def can_keep(self, memory: float) -> bool:
+        """Whether to :meth:`keep` so many more bytes would leave half of the limit free."""
+        return self._kept + memory <= self._memory_limit / 2
+
+    def keep(self, job: str, memory: float) -> None:
+        """As :meth:`holding`, for the rest of the call. Raises :class:`BudgetError` if the bytes do not fit."""
+        self.require(job, 0.0, memory + min(self._kept, GRACE_BYTES / 2))
+        self._kept += memory
+        self.memory = _memory_left(self._memory_limit, self._kept)
 
     def pieces(self, count: int, work_each: float, bytes_each: float = 0.0) -> Iterator[slice]:
         """Cut ``count`` items into slices that are short and small, and spend each one's work after it.
@@ -107,7 +134,7 @@ class Budget:
     def holding(self, memory: float) -> Iterator[None]:
         """Within the block, ``memory`` bytes are in use: :attr:`memory` is less by what grace does not cover."""
         before = self.memory
-        self.memory = max(before - max(memory - GRACE_BYTES / 2, 0.0), min(before, 1e6))
+        self.memory = _memory_left(before, memory)
         try:
             yield
         finally:
@@ -131,6 +158,10 @@ class Budget:
             yield
         finally:
             self._end = end
+
+
+def _memory_left(limit: float, held: float) -> float:
+    return max(limit - max(held - GRACE_BYTES / 2, 0.0), min(limit, 1e6))
 
 
 def work_per_effort(variables: int) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.blas import blas_threads
-from ttz.core.budget import GRACE_WORK, Budget, BudgetError
+from ttz.core.budget import Budget, BudgetError
 from ttz.core.explain import step_entry
 from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
@@ -63,6 +63,10 @@ class Solver:
     options: Options
     budget: Budget
     steady: bool = field(default=False, kw_only=True)
+    processes: int = field(default=1, kw_only=True)
+    """How many processes the members of a batch may be spread over."""
+    structures: dict[bytes, Any] = field(default_factory=dict, kw_only=True, repr=False)
+    """For a call that meets several structures: what it keeps for each, by its digest."""
 
     @property
     def proves(self) -> bool:
@@ -117,9 +121,10 @@ class Solver:
 
     def require_time(self, job: str, done: int, count: int) -> None:
         """Refuse a ``job`` that needs all of its ``count`` runs, once the budget is overdrawn."""
-        if done < count and self.budget.used > self.budget.total + GRACE_WORK:
-            limit = "time_limit" if self.budget.timed else "effort"
-            raise BudgetError(f"{job} takes {count:,} runs, and the budget ended after {done:,}. Raise {limit}.")
+        if done < count and self.budget.overdrawn:
+            raise BudgetError(
+                f"{job} takes {count:,} runs, and the budget ended after {done:,}. Raise {self.budget.limit_name}."
+            )
 
     @contextmanager
     def _run_on(self, graph: FactorGraph, share: float) -> Iterator[None]:

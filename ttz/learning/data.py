@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 
 from ttz.core import prices
+from ttz.core.budget import Budget
 from ttz.learning.family import Features, LogLinear
-from ttz.learning.limits import PIECE, CallLimits
 from ttz.learning.proof.layout import HIDDEN
 from ttz.learning.sharing import WeightIndex
 from ttz.models.arguments import in_given_order, labelled_axes
+
+PIECE = 2**20
+"""Entries in one working array. A dozen such arrays fit in the margin of any memory limit."""
+
+EXAMPLES = "going through the examples"
+"""The job that is named when time runs out."""
 
 Families = LogLinear | Sequence[LogLinear]
 AllFeatures = Features | Sequence[Features]
@@ -44,11 +50,11 @@ class ExampleBatch:
         """Add to a ``gradient`` in all the weights one in the :meth:`entries`, which may be flattened."""
         gradient[self.positions] += self.family.pull_back(by_entry.reshape(len(self.inputs), -1), self.inputs)
 
-    def pieces(self, limits: CallLimits, width: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def pieces(self, budget: Budget, width: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Models and states of so few examples at a time that each may take ``width`` entries."""
         step = max(PIECE // width, 1)
         for start in range(0, len(self.states), step):
-            limits.check_time()
+            budget.check_time(EXAMPLES)
             yield self.models[start : start + step], self.states[start : start + step]
 
     def selected(self, models: np.ndarray, states: np.ndarray) -> np.ndarray:
@@ -77,7 +83,7 @@ class Examples:
 
 
 def read_examples(
-    family: Families, states: Any, features: AllFeatures, limits: CallLimits, index: WeightIndex | None = None
+    family: Families, states: Any, features: AllFeatures, budget: Budget, index: WeightIndex | None = None
 ) -> Examples:
     """Check the examples against their families. The weights are those of ``index``, or else of the families."""
     listed = _listed(family, states, features)
@@ -89,10 +95,10 @@ def read_examples(
             if own not in known:
                 positions = index.positions(own.index)
                 known[own] = alike.setdefault(_identity(own, positions), (own, positions, []))[2]
-            known[own].append(_read(own, shown, inputs, limits, may_be_one=own is not family))
+            known[own].append(_read(own, shown, inputs, budget, may_be_one=own is not family))
         except ValueError as error:
             raise ValueError(str(error) if own is family else f"family {number}: {error}") from None
-    return Examples(index, [batch for same in alike.values() for batch in _batches(*same, limits)])
+    return Examples(index, [batch for same in alike.values() for batch in _batches(*same, budget)])
 
 
 def _listed(family: Any, states: Any, features: Any) -> list[tuple[LogLinear, Any, Features]]:
@@ -122,7 +128,7 @@ def _identity(family: LogLinear, positions: np.ndarray) -> bytes:
 
 
 def _read(
-    family: LogLinear, states: Any, features: Features, limits: CallLimits, *, may_be_one: bool
+    family: LogLinear, states: Any, features: Features, budget: Budget, *, may_be_one: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The states and the inputs of one family's examples."""
     given, n = _as_masked(states), len(family.cardinalities)
@@ -134,7 +140,8 @@ def _read(
         )
     kind, n_inputs = np.min_scalar_type(-family.cardinalities.max()), len(given) * family.n_inputs
     work = 8 * given.size * prices.ENTRY + 10 * n_inputs * prices.ENTRY + 3 * len(given) * prices.STEP
-    limits.require("reading the examples", work, 3 * (given.size * kind.itemsize + 8 * n_inputs) + 24 * len(given))
+    budget.require("reading the examples", work)
+    budget.keep("reading the examples", 3 * (given.size * kind.itemsize + 8 * n_inputs) + 24 * len(given))
     checked, step = np.empty(given.shape, kind), max(PIECE // n, 1)
     for start in range(0, len(given), step):
         values, hidden = given[start : start + step].filled(0), np.ma.getmaskarray(given[start : start + step])
@@ -172,7 +179,7 @@ def _without_blanks(row: Any) -> Any:
 
 
 def _batches(
-    family: LogLinear, positions: np.ndarray, parts: list[tuple[np.ndarray, np.ndarray]], limits: CallLimits
+    family: LogLinear, positions: np.ndarray, parts: list[tuple[np.ndarray, np.ndarray]], budget: Budget
 ) -> Iterator[ExampleBatch]:
     """Group the examples by their features, and cut the groups into batches whose tables make one piece."""
     states, inputs = (np.concatenate(arrays) if len(parts) > 1 else arrays[0] for arrays in zip(*parts, strict=True))
@@ -185,6 +192,6 @@ def _batches(
     order = np.argsort(models, kind="stable")
     step = max(PIECE // max(len(family.contributions.rows), family.layout.size), 1)
     for rows in np.split(order, np.searchsorted(models[order], range(step, models.max() + 1, step))):
-        limits.check_time()
+        budget.check_time(EXAMPLES)
         _, firsts, own = np.unique(models[rows], return_index=True, return_inverse=True)
         yield ExampleBatch(family, positions, inputs[rows[firsts]], own, states[rows])

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ttz.api.methods import METHODS, get_method
-from ttz.core.budget import BudgetError
+from ttz.core.budget import Budget, BudgetError
 from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.options import OptionError, Options, check_count, check_number
@@ -19,9 +19,9 @@ from ttz.core.progress import DELAY, watched
 from ttz.learning.data import AllFeatures, Examples, Families, read_examples
 from ttz.learning.family import Features, LogLinear
 from ttz.learning.likelihood import LogLikelihood, certify
-from ttz.learning.limits import CallLimits, PlannedSums, open_limits
 from ttz.learning.objectives import Loss, NegativeLogLikelihood, NegativePseudoLikelihood
 from ttz.learning.search import CHECKPOINTS, MEMORY
+from ttz.learning.sums import make_solver, open_whole_budget
 from ttz.learning.training import CONVERGED, Training
 from ttz.models.mrf import MRF
 
@@ -76,8 +76,8 @@ class Fit(Displayed):
 
         ``auto`` proves it on first use, as a call of its own under the limits of the fit.
         """
-        with open_limits(Options(**self._limits)) as limits:
-            return certify(self._examples, self.weights, PlannedSums("auto", self._limits, limits), limits)
+        with open_whole_budget(Options(**self._limits)) as budget:
+            return certify(self._examples, self.weights, make_solver("auto", self._limits, budget))
 
     @default_errstate()
     def evaluate(
@@ -90,11 +90,11 @@ class Fit(Displayed):
         **options: Any,
     ) -> LogLikelihood:
         """The mean log-likelihood of other examples, perhaps of another ``family`` or list, with proved bounds."""
-        with open_limits(get_method(method).parse(options)) as limits:
+        with open_whole_budget(get_method(method).parse(options)) as budget:
             examples = read_examples(
-                self.family if family is None else family, states, features, limits, self._examples.index
+                self.family if family is None else family, states, features, budget, self._examples.index
             )
-            return certify(examples, self.weights, PlannedSums(method, options, limits), limits)
+            return certify(examples, self.weights, make_solver(method, options, budget))
 
     def model(self, features: Features = None, *, family: LogLinear | None = None) -> MRF:
         """The fitted model, given the ``features`` of one example. Another ``family`` takes the weights by name."""
@@ -166,14 +166,17 @@ def fit(
     check_count("max_iterations", max_iterations)
     parsed, l2 = _parse(method, options), float(l2)
     shown, delay = (watched(), DELAY) if parsed.progress is None else (parsed.progress, 0.0)
-    with open_limits(parsed) as limits, tqdm(unit=" iterations", leave=False, disable=not shown, delay=delay) as bar:
-        examples = read_examples(family, states, features, limits)
-        limits.require("the optimiser", 0.0, 8 * (2 * MEMORY + 2 * CHECKPOINTS + 20) * examples.index.size)
-        training = Training(examples, initial, limits.budget.rng, l2, gradient_tol, int(max_iterations), bar.update)
+    with (
+        open_whole_budget(parsed) as budget,
+        tqdm(unit=" iterations", leave=False, disable=not shown, delay=delay) as bar,
+    ):
+        examples = read_examples(family, states, features, budget)
+        budget.keep("the optimiser", 8 * (2 * MEMORY + 2 * CHECKPOINTS + 20) * examples.index.size)
+        training = Training(examples, initial, budget.rng, l2, gradient_tol, int(max_iterations), bar.update)
         try:
-            training.run(_penalised(examples, method, options, l2, limits))
+            training.run(_penalised(examples, method, options, l2, budget))
         except BudgetError:
-            if training.best.at is None and not limits.expired:
+            if training.best.at is None and not budget.exhausted:
                 raise
         best, message = training.best, training.outcome()
     gradient = math.inf if best.at is None else float(np.abs(best.at.gradient).max())
@@ -196,17 +199,17 @@ def _parse(method: str, options: dict[str, Any]) -> Options:
 
 
 def _penalised(
-    examples: Examples, method: str, options: dict[str, Any], l2: float, limits: CallLimits
+    examples: Examples, method: str, options: dict[str, Any], l2: float, budget: Budget
 ) -> Callable[[np.ndarray], Loss]:
     loss: Callable[[np.ndarray], Loss]
     if method == PSEUDO_LIKELIHOOD:
-        loss = NegativePseudoLikelihood(examples, limits)
+        loss = NegativePseudoLikelihood(examples, budget)
     else:
-        loss = NegativeLogLikelihood(examples, PlannedSums(method, options, limits), limits)
+        loss = NegativeLogLikelihood(examples, make_solver(method, options, budget, steady=True))
 
     def penalised(weights: np.ndarray) -> Loss:
         value, gradient, sound = loss(weights)
-        if limits.expired:  # and the method may have been cut short, so this value is not to be trusted
+        if budget.exhausted:  # and the method may have been cut short, so this value is not to be trusted
             raise BudgetError("time_limit is over")
         if not (math.isfinite(value) and np.isfinite(gradient).all()):
             raise ValueError(f"the loss under {method!r} is not finite: raise l2, or train with another method")

@@ -16,10 +16,10 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
 from ttz.core import prices
+from ttz.core.budget import Budget
 from ttz.engines.contraction.steering.search import rough_work
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.learning.data import ExampleBatch
-from ttz.learning.limits import PIECE, CallLimits
+from ttz.learning.data import EXAMPLES, PIECE, ExampleBatch
 from ttz.learning.proof.layout import HIDDEN, Layout
 from ttz.models.mrf import MRF, FactorGroup
 
@@ -57,15 +57,15 @@ class ListedParts(NamedTuple):
 class ShownWeights:
     """The log weight of what a batch shows, up to a constant: ``counts`` times the entries, plus the parts' ln Z."""
 
-    def __init__(self, batch: ExampleBatch, limits: CallLimits) -> None:
-        self._layout, self._limits = batch.family.layout, limits
+    def __init__(self, batch: ExampleBatch, budget: Budget) -> None:
+        self._layout, self._budget = batch.family.layout, budget
         self._width = len(batch.inputs) * self._layout.size
         self.listed: list[ListedParts] = []
         self.large: list[LargeParts] = []
         self._waiting: list[tuple[np.ndarray, np.ndarray]] = []
         self._n_waiting = 0
         self.counts = np.zeros(self._width)
-        for models, states in batch.pieces(limits, self._layout.scopes.size + batch.states.shape[1]):
+        for models, states in batch.pieces(budget, self._layout.scopes.size + batch.states.shape[1]):
             selected, hidden = batch.selected(models, states), states == HIDDEN
             if hidden.any():
                 selected = self._add_parts(selected, hidden)
@@ -81,18 +81,18 @@ class ShownWeights:
         factors_of = np.split(touching.indices, touching.indptr[1:-1])
         parts, together = [], np.zeros(len(hidden), dtype=bool)
         for variables, examples in _connected_parts(layout, hidden):
-            self._limits.check_time()
+            self._budget.check_time(EXAMPLES)
             own = np.unique(np.concatenate([factors_of[v] for v in variables.tolist()]))
             n_states = math.prod(layout.cardinalities[variables].tolist())
             parts.append((variables, examples, own, n_states))
             if n_states > _FEW_STATES and n_states * len(own) * len(examples) > _FEW_TERMS:
                 together[examples] |= len(examples) * self._member_work < (1000 + 60 * len(own)) * prices.CALL
-        together &= self._limits.can_keep(8 * layout.size * together.sum())
+        together &= self._budget.can_keep(8 * layout.size * together.sum())
         for variables, examples, own, n_states in parts:
             if len(examples := examples[~together[examples]]):
                 firsts, counts = _distinct_rows(selected[examples[:, None], own])
                 n_terms = n_states * max(firsts.size, 1)
-                if n_states <= _FEW_STATES or (n_terms <= _FEW_TERMS and self._limits.can_keep(12 * n_terms)):
+                if n_states <= _FEW_STATES or (n_terms <= _FEW_TERMS and self._budget.can_keep(12 * n_terms)):
                     self._list(variables, own, firsts, counts)
                 else:
                     self._keep_large(variables, own, firsts, counts)
@@ -108,13 +108,13 @@ class ShownWeights:
     @cached_property
     def _member_work(self) -> float:
         """What one more member adds to a batch on the whole graph."""
-        passes = 2 * rough_work(FactorGraph.from_model(self._numbered), self._limits.budget)
+        passes = 2 * rough_work(FactorGraph.from_model(self._numbered), self._budget)
         return passes + 20 * self._layout.size * prices.GATHER
 
     def _keep_whole(self, selected: np.ndarray, hidden: np.ndarray) -> None:
         """Each example as the whole graph, whose tables ignore the variables shown. That adds a constant to ln Z."""
         layout = self._layout
-        self._limits.require("keeping the hidden parts", 0.0, 8 * layout.size * len(hidden))
+        self._budget.keep("keeping the hidden parts", 8 * layout.size * len(hidden))
         factors = np.repeat(np.arange(len(layout.starts)), np.diff(layout.starts, append=layout.size))
         within = np.arange(layout.size) - layout.starts[factors]
         for start in range(0, len(hidden), step := max(PIECE // layout.size, 1)):
@@ -128,7 +128,7 @@ class ShownWeights:
         layout = self._layout
         steps = np.einsum("fav,fa->vf", layout.scopes[own, :, None] == variables, layout.strides[own])
         offsets = np.indices(layout.cardinalities[variables]).reshape(len(variables), -1).T @ steps
-        self._limits.require("listing the hidden states", 0.0, 12 * len(firsts) * (offsets.size + len(offsets)))
+        self._budget.keep("listing the hidden states", 12 * len(firsts) * (offsets.size + len(offsets)))
         self._waiting.append((firsts[:, None, :] + offsets, counts))
         self._n_waiting += len(firsts) * offsets.size
         if self._n_waiting > PIECE:
@@ -153,7 +153,7 @@ class ShownWeights:
         others = np.setdiff1d(np.arange(len(layout.cardinalities)), variables).tolist()
         graph = FactorGraph.from_model(self._numbered.with_evidence(dict.fromkeys(others, 0), by_number=True))
         size = sum(group.tables.size for group in graph.groups)
-        self._limits.require("keeping the hidden parts", 0.0, 8 * size * (len(firsts) + 3))
+        self._budget.keep("keeping the hidden parts", 8 * size * (len(firsts) + 3))
         groups, places = [], []
         for group in graph.groups:
             index = np.searchsorted(own, group.index)

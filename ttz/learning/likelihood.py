@@ -15,8 +15,8 @@ from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.proof.interval import Interval
 from ttz.core.result import format_bound
-from ttz.learning.data import AllFeatures, ExampleBatch, Examples, Families, read_examples
-from ttz.learning.limits import LEAST_WORK, CallLimits, PlannedSums, open_limits
+from ttz.engines.solver import Solver
+from ttz.learning.data import EXAMPLES, AllFeatures, ExampleBatch, Examples, Families, read_examples
 from ttz.learning.proof.bound import (
     LOG_PROBABILITY,
     Clamps,
@@ -26,6 +26,7 @@ from ttz.learning.proof.bound import (
     weighted_sum,
 )
 from ttz.learning.proof.layout import HIDDEN
+from ttz.learning.sums import LEAST_WORK, log_partitions, make_solver, open_whole_budget
 from ttz.models.mrf import MRF
 
 
@@ -69,25 +70,26 @@ def log_likelihood(
     >>> found.lower <= math.log(1 / 8) / 2 <= found.upper < found.lower + 1e-12
     True
     """
-    with open_limits(get_method(method).parse(options)) as limits:
-        examples = read_examples(family, states, features, limits)
-        return certify(examples, examples.index.read(weights), PlannedSums(method, options, limits), limits)
+    with open_whole_budget(get_method(method).parse(options)) as budget:
+        examples = read_examples(family, states, features, budget)
+        return certify(examples, examples.index.read(weights), make_solver(method, options, budget))
 
 
-def certify(examples: Examples, weights: np.ndarray, sums: PlannedSums, limits: CallLimits) -> LogLikelihood:
+def certify(examples: Examples, weights: np.ndarray, solver: Solver) -> LogLikelihood:
     """:func:`log_likelihood` for examples that are already checked.
 
     Every batch gets its crude bounds before any gets the method's, so that little is lost where time runs out.
     """
-    estimates, totals, errors = _Estimates(examples, sums, limits), [LOG_PROBABILITY] * len(examples.batches), []
-    out_of_time = suppress(BudgetError) if limits.budget.timed else nullcontext()
+    budget = solver.budget
+    estimates, totals, errors = _Estimates(examples, solver), [LOG_PROBABILITY] * len(examples.batches), []
+    out_of_time = suppress(BudgetError) if budget.timed else nullcontext()
     with out_of_time:
         for number, batch in enumerate(examples.batches):
-            limits.check_time()
+            budget.check_time(EXAMPLES)
             errors.append(batch.family.contributions.errors(weights[batch.positions], batch.inputs))
             totals[number] = crude_log_likelihood(batch.family.layout, batch.entries(weights), batch.counts, errors[-1])
         for number, batch in enumerate(examples.batches):
-            limits.check_time()
+            budget.check_time(EXAMPLES)
             with out_of_time:
                 totals[number] &= estimates.add(batch, batch.entries(weights), errors[number])
     bounds = mean_log_likelihood(totals, examples.count)
@@ -97,8 +99,8 @@ def certify(examples: Examples, weights: np.ndarray, sums: PlannedSums, limits: 
 class _Estimates:
     """Goes through the batches, shares the time among their models, and keeps the mean of the estimates found."""
 
-    def __init__(self, examples: Examples, sums: PlannedSums, limits: CallLimits) -> None:
-        self._sums, self._limits = sums, limits
+    def __init__(self, examples: Examples, solver: Solver) -> None:
+        self._solver, self._budget = solver, solver.budget
         self._total, self._count = 0.0, 0
         self._guess = -float(np.log(examples.batches[0].family.cardinalities).sum())
         # A model's claim on the time is the number of examples that depend on it.
@@ -114,7 +116,7 @@ class _Estimates:
         layout = batch.family.layout
         free = self._find(layout.model(entries[0]), entries, batch.counts)
         selections, shown = np.zeros(entries.size), []
-        for models, states in batch.pieces(self._limits, layout.scopes.size + batch.states.shape[1]):
+        for models, states in batch.pieces(self._budget, layout.scopes.size + batch.states.shape[1]):
             whole = ~_is_partial(states)
             selected = batch.selected(models[whole], states[whole])
             selections += np.bincount(selected.ravel(), minlength=entries.size)
@@ -122,7 +124,7 @@ class _Estimates:
         shown.append(weighted_sum(selections, (entries.ravel(), entries.ravel())))
         if batch.states.min() == HIDDEN:
             clamps = Clamps(layout)
-            for models, states in batch.pieces(self._limits, layout.size + int(layout.cardinalities.sum())):
+            for models, states in batch.pieces(self._budget, layout.size + int(layout.cardinalities.sum())):
                 rows, counts = np.unique(np.c_[models, states][_is_partial(states)], axis=0, return_counts=True)
                 if len(rows):
                     found = self._find(clamps.structure, clamps.entries(entries[rows[:, 0]], rows[:, 1:]), counts)
@@ -133,8 +135,10 @@ class _Estimates:
     def _find(self, structure: MRF, rows: np.ndarray, counts: np.ndarray) -> LogPartitions:
         claim = int(counts.sum())
         share, self._claims = claim / self._claims, self._claims - claim
-        found = self._sums.find(structure, rows, max(share * self._limits.budget.remaining, len(rows) * LEAST_WORK))
-        found.log_z[list(found.errors)] = math.nan
+        found = log_partitions(
+            self._solver, structure, rows, max(share * self._budget.remaining, len(rows) * LEAST_WORK)
+        )
+        found.log_z[list(found.exceptions)] = math.nan
         return found
 
     def _note(self, estimates: np.ndarray) -> None:

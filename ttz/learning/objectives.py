@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from ttz.core.budget import BudgetError
-from ttz.learning.data import ExampleBatch, Examples
+from ttz.core.budget import Budget, BudgetError
+from ttz.engines.solver import Solver
+from ttz.learning.data import EXAMPLES, ExampleBatch, Examples
 from ttz.learning.hidden import LargeParts, ListedParts, ShownWeights
-from ttz.learning.limits import LEAST_WORK, CallLimits, PlannedSums
+from ttz.learning.sums import LEAST_WORK, log_partitions
 from ttz.models.mrf import MRF
 
 _LEAST_STEPS = 16
@@ -26,15 +27,16 @@ class Loss(NamedTuple):
 
 
 class NegativeLogLikelihood:
-    """Minus the mean log-likelihood, with ln Z and its gradient as ``sums`` finds them."""
+    """Minus the mean log-likelihood, with ln Z and its gradient as ``solver`` finds them."""
 
-    def __init__(self, examples: Examples, sums: PlannedSums, limits: CallLimits) -> None:
-        self._count, self._sums, self._limits, self._hurried = examples.count, sums, limits, limits.budget.timed
+    def __init__(self, examples: Examples, solver: Solver) -> None:
+        self._count, self._solver, self._budget = examples.count, solver, solver.budget
+        self._hurried = solver.budget.timed
         self._observed = np.zeros(examples.index.size)
         self._batches: list[tuple[ExampleBatch, MRF, list[ListedParts], list[LargeParts]]] = []
         structures = {}
         for batch in examples.batches:
-            shown, layout = ShownWeights(batch, limits), batch.family.layout
+            shown, layout = ShownWeights(batch, solver.budget), batch.family.layout
             batch.pull_back(shown.counts, self._observed)
             if layout not in structures:
                 structures[layout] = layout.model(np.zeros(layout.size))
@@ -48,7 +50,7 @@ class NegativeLogLikelihood:
             whole, flat = self._log_z(structure, entries, batch.counts), entries.ravel()
             value, by_entry, sound = value + whole.value, whole.gradient.ravel(), sound and whole.sound
             for parts in listed:
-                self._limits.check_time()
+                self._budget.check_time(EXAMPLES)
                 log_z, slope = parts.log_sum(flat)
                 value, by_entry = value - log_z, by_entry - slope
             for part, places, counts in large:
@@ -60,14 +62,14 @@ class NegativeLogLikelihood:
 
     def _log_z(self, structure: MRF, rows: np.ndarray, counts: np.ndarray) -> Loss:
         """The sum of ``counts`` times ln Z of each row of log tables, with its gradient in the rows."""
-        self._limits.check_time()
-        share = len(rows) * max(self._limits.budget.total / (_LEAST_STEPS * self._n_models), LEAST_WORK)
+        self._budget.check_time(EXAMPLES)
+        share = len(rows) * max(self._budget.total / (_LEAST_STEPS * self._n_models), LEAST_WORK)
         try:
-            found = self._sums.find(structure, rows, share if self._hurried else math.inf, gradient=True)
-            for error in found.errors.values():
-                raise BudgetError(error)
+            found = log_partitions(self._solver, structure, rows, share if self._hurried else math.inf, gradient=True)
+            for error in found.exceptions.values():
+                raise error
         except BudgetError:
-            if not self._hurried or self._limits.expired:
+            if not self._hurried or self._budget.exhausted:
                 raise
             self._hurried = False
             return self._log_z(structure, rows, counts)
@@ -79,13 +81,13 @@ class NegativeLogLikelihood:
 class NegativePseudoLikelihood:
     """Minus the sum over variables of ln p(variable | all the others), which needs no ln Z (Besag, 1975)."""
 
-    def __init__(self, examples: Examples, limits: CallLimits) -> None:
+    def __init__(self, examples: Examples, budget: Budget) -> None:
         if examples.has_hidden:
             raise ValueError(
                 "the pseudo-likelihood needs every label, but some are masked. Train on the likelihood: with the "
                 "default method, or with 'bp' where that is too slow."
             )
-        self._examples, self._limits = examples, limits
+        self._examples, self._budget = examples, budget
         self._kept: dict[tuple[ExampleBatch, int], scipy.sparse.csr_array] = {}
 
     def __call__(self, weights: np.ndarray) -> Loss:
@@ -110,13 +112,13 @@ class NegativePseudoLikelihood:
         """A few examples at a time, with their matrix: kept while there is room, and made again otherwise."""
         layout = batch.family.layout
         width = int(layout.cardinalities[layout.scopes].sum() + layout.cardinalities.sum())
-        for number, (models, states) in enumerate(batch.pieces(self._limits, width)):
+        for number, (models, states) in enumerate(batch.pieces(self._budget, width)):
             selector = self._kept.get((batch, number))
             if selector is None:
                 selector = _neighbour_sums(batch, models, states, firsts)
                 memory = selector.data.nbytes + selector.indices.nbytes + selector.indptr.nbytes
-                if self._limits.can_keep(memory):
-                    self._limits.require("keeping the examples' neighbourhoods", 0.0, memory)
+                if self._budget.can_keep(memory):
+                    self._budget.keep("keeping the examples' neighbourhoods", memory)
                     self._kept[batch, number] = selector
             yield states, selector
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from ttz.core.budget import BudgetError
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.observables.solves import Solves, noise
+from ttz.engines.observables.accuracy import noise
+from ttz.engines.solver import Solver
 from ttz.graph.proof.factor_graph import FactorGraph, regroup
 from ttz.graph.proof.states import best_states, rows_by_size, state_offsets
 from ttz.models.mrf import FactorGroup
@@ -24,18 +25,18 @@ _USEFUL_ERROR = 1e-3
 
 
 def covariances(
-    graph: FactorGraph, values: np.ndarray, solves: Solves, check: Callable[[Estimate], None]
+    graph: FactorGraph, values: np.ndarray, solver: Solver, check: Callable[[Estimate], None]
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """The variables' means and covariances, and whether every run met its aim. ``values`` has one for each state.
 
     Raises :class:`BudgetError` as soon as the runs so far show that the budget will not cover them all.
     """
-    sizes, budget, graph = graph.cardinalities, solves.budget, _with_flat_tables(graph)
+    sizes, budget, graph = graph.cardinalities, solver.budget, _with_flat_tables(graph)
     offsets, count = state_offsets(sizes), 1 + int((sizes - 1).sum())
     job = f"the matrix chi takes {count:,} runs, and that"
-    beliefs = solves.beliefs(graph, max(1 / count, _FIRST_SHARE))
+    beliefs = solver.beliefs(graph, max(1 / count, _FIRST_SHARE))
     check(beliefs.estimate)
-    p, converged, start = beliefs.variables, solves.met_aim(beliefs.estimate), budget.used
+    p, converged, start = beliefs.variables, solver.met_aim(beliefs.estimate), budget.used
     # Values are measured from that of the likeliest state, so that a variable which seldom moves keeps its digits.
     likeliest = offsets[:-1] + best_states(sizes, p)
     moves = values - np.repeat(values[likeliest], sizes)
@@ -43,12 +44,12 @@ def covariances(
     for done, row in enumerate(np.delete(np.arange(len(p)), likeliest).tolist(), start=1):
         variable = int(np.searchsorted(offsets, row, side="right")) - 1
         allowed = max(1 / (count - done), _FIRST_SHARE if done == 1 else 0.0)
-        found = solves.beliefs(_doubled(graph, variable, row - offsets[variable]), allowed)
+        found = solver.beliefs(_doubled(graph, variable, row - offsets[variable]), allowed)
         check(found.estimate)
         chi[variable] += moves[row] * (1 + p[row]) * (_totals(moves * found.variables, offsets) - shifts)
-        converged = converged and solves.met_aim(found.estimate)
+        converged = converged and solver.met_aim(found.estimate)
         budget.require(job, (budget.used - start) / done * (count - 1 - done) / 2)
-        if solves.proves and not solves.met_aim(found.estimate) and noise(found.estimate) > _USEFUL_ERROR:
+        if solver.proves and not solver.met_aim(found.estimate) and noise(found.estimate) > _USEFUL_ERROR:
             limit = "time_limit" if budget.timed else "effort"
             raise BudgetError(f"{job} leaves too little for each to be accurate. Raise {limit}.")
     variances = _totals((moves - np.repeat(shifts, sizes)) ** 2 * p, offsets)

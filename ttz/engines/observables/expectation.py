@@ -14,11 +14,12 @@ import numpy as np
 from ttz.core.budget import BudgetError
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.interval import ZERO_WEIGHT, Interval
+from ttz.engines.observables.accuracy import noise, proving_step, rough_deviation
 from ttz.engines.observables.proof.means import Triple, mean_interval
 from ttz.engines.observables.proof.ratios import Row, table_mean, weighted, without
 from ttz.engines.observables.proof.slopes import CurvePoint
 from ttz.engines.observables.proof.tilts import Observable, tilted, value_range
-from ttz.engines.observables.solves import Solves, copy_cost, noise, proving_step, rough_deviation
+from ttz.engines.solver import Solver, copy_cost
 from ttz.models.checks import MAX_LOG_WEIGHT
 
 _ROUGH = 1e-4
@@ -44,45 +45,45 @@ class Mean(NamedTuple):
     error: float = 0.0
 
 
-def find_mean(observable: Observable, solves: Solves, tol: float | None, check: Callable[[Estimate], None]) -> Mean:
+def find_mean(observable: Observable, solver: Solver, tol: float | None, check: Callable[[Estimate], None]) -> Mean:
     """``tol`` is the wanted width, if there is one. ``check`` gets the first ln Z, and refuses a Z of 0."""
-    host, budget, crude = observable.host, solves.budget, mean_interval(observable, [])
+    host, budget, crude = observable.host, solver.budget, mean_interval(observable, [])
     spread, deviation = _spread_and_deviation(observable)
     if deviation < 1e-290:
-        check(solves.aiming_at(1.0).log_z(host, 1.0))
+        check(solver.aiming_at(1.0).log_z(host, 1.0))
         return Mean(_middle(observable), crude, tol is None or crude.width <= tol)
-    if not solves.proves and solves.method.marginals is not None:
-        value, _, estimate = _by_marginals(observable, solves, 1.0)
+    if not solver.proves and solver.method.marginals is not None:
+        value, _, estimate = _by_marginals(observable, solver, 1.0)
         check(estimate)
-        return Mean(crude.clamp(value), crude, solves.met_aim(estimate))
+        return Mean(crude.clamp(value), crude, solver.met_aim(estimate))
 
-    solves, start = solves.aiming_at(_wanted_width(tol, deviation, spread, host.n_variables)), budget.used
-    centre = solves.log_z(host, 0.3)
+    solver, start = solver.aiming_at(_wanted_width(tol, deviation, spread, host.n_variables)), budget.used
+    centre = solver.log_z(host, 0.3)
     check(centre)
     cost, useful = budget.used - start, proving_step(max(centre.width, 1e-16), deviation, spread)[1] < spread
     direct = None
     if centre.width > _ROUGH:
-        direct = _try_marginals(observable, solves, 0.4 if useful else 0.9)
+        direct = _try_marginals(observable, solver, 0.4 if useful else 0.9)
     found = Mean(_middle(observable), crude, False, crude.width)
     if useful or direct is None:
         start = budget.used
-        found = _by_differences(observable, solves, centre, tol, useful)
+        found = _by_differences(observable, solver, centre, tol, useful)
         cost = min(cost, (budget.used - start) / 2)
     size = max(_least_size(observable), abs(found.interval.clamp(0.0) - observable.constant) - found.error)
     if centre.width <= _ROUGH and (cost < _QUICK_WORK or found.error > _RESOLVED * size):
-        direct = _try_marginals(observable, solves, 0.5)
+        direct = _try_marginals(observable, solver, 0.5)
     if direct is not None:
         found, size = found._replace(value=direct[0]), max(size, direct[1])
     wanted = _RESOLVED * size if tol is None else tol
     if found.error > wanted and centre.width <= _ROUGH:
         rows = _largest_tables(observable, wanted / found.error)
         if 0 < (2 * len(rows) + 2) * cost <= _RATIOS_SHARE * budget.remaining:
-            finer, own_size = _by_ratios(observable, rows, solves, centre)
+            finer, own_size = _by_ratios(observable, rows, solver, centre)
             value = finer.value if direct is None or finer.interval.clamp(found.value) != found.value else found.value
             both, size = found.interval & finer.interval, max(size, own_size)
             found = Mean(value, both, finer.converged, both.width)
     if tol is None:
-        converged = found.converged and solves.met_aim(centre) and found.error <= max(_RESOLVED * size, 1e-290)
+        converged = found.converged and solver.met_aim(centre) and found.error <= max(_RESOLVED * size, 1e-290)
     else:
         converged = found.interval.width <= tol
     return found._replace(value=found.interval.clamp(found.value), converged=converged)
@@ -111,9 +112,9 @@ def _wanted_width(tol: float | None, deviation: float, spread: float, variables:
     return min((share / 2) ** 1.5 / (2 * min(max(deviation / spread, 1e-6), 0.5)), _ROUGH / 2)
 
 
-def _by_marginals(observable: Observable, solves: Solves, share: float) -> tuple[float, float, Estimate]:
+def _by_marginals(observable: Observable, solver: Solver, share: float) -> tuple[float, float, Estimate]:
     """The mean, the sum of the tables' mean absolute values, and the ln Z found on the way."""
-    beliefs = solves.beliefs(observable.host, share)
+    beliefs = solver.beliefs(observable.host, share)
     if beliefs.estimate.log_z == -math.inf:
         return observable.constant, 0.0, beliefs.estimate
     products = [beliefs.groups[g] * stack for g, stack in observable.stacks.items()]
@@ -121,21 +122,21 @@ def _by_marginals(observable: Observable, solves: Solves, share: float) -> tuple
     return observable.constant + mean, size, beliefs.estimate
 
 
-def _try_marginals(observable: Observable, solves: Solves, share: float) -> tuple[float, float] | None:
+def _try_marginals(observable: Observable, solver: Solver, share: float) -> tuple[float, float] | None:
     """The mean and the size of :func:`_by_marginals`, if the method has marginals and the budget covers them."""
-    if solves.method.marginals is not None:
+    if solver.method.marginals is not None:
         with suppress(BudgetError):
-            value, size, estimate = _by_marginals(observable, solves, share)
+            value, size, estimate = _by_marginals(observable, solver, share)
             return (value, size) if estimate.log_z > -math.inf else None
     return None
 
 
-def _by_differences(observable: Observable, solves: Solves, centre: Estimate, tol: float | None, prove: bool) -> Mean:
+def _by_differences(observable: Observable, solver: Solver, centre: Estimate, tol: float | None, prove: bool) -> Mean:
     """The central difference. It has converged if the last runs met their aim.
 
     A pair of runs also shows the variance. If that or their width was misjudged, a better step gets another pair.
     """
-    budget, (spread, deviation) = solves.budget, _spread_and_deviation(observable)
+    budget, (spread, deviation) = solver.budget, _spread_and_deviation(observable)
     triples: list[Triple] = []
     value, interval = _middle(observable), mean_interval(observable, triples)
     if deviation < 1e-290:
@@ -152,8 +153,8 @@ def _by_differences(observable: Observable, solves: Solves, centre: Estimate, to
         if triples and not (prove and promised < interval.width / 2 and interval.width > (tol or 0.0)):
             break
         before = budget.used
-        left, right = (solves.log_z(tilted(observable, t), share) for t, share in ((-step, 0.5), (step, 1.0)))
-        cost, met = budget.used - before, solves.met_aim(left) and solves.met_aim(right)
+        left, right = (solver.log_z(tilted(observable, t), share) for t, share in ((-step, 0.5), (step, 1.0)))
+        cost, met = budget.used - before, solver.met_aim(left) and solver.met_aim(right)
         points = (CurvePoint(t, found.interval) for t, found in ((-step, left), (0.0, centre), (step, right)))
         triples.append(tuple(points))  # type: ignore[arg-type]
         interval = mean_interval(observable, triples)
@@ -162,7 +163,7 @@ def _by_differences(observable: Observable, solves: Solves, centre: Estimate, to
         value, guess = observable.constant + (right.log_z - left.log_z) / (2 * step), promised
         width = max(left.width, right.width, noise(centre))
         deviation = math.sqrt(max(left.log_z + right.log_z - 2 * centre.log_z, noise(centre))) / step
-    return Mean(value, interval, met, interval.width if solves.proves else guess)
+    return Mean(value, interval, met, interval.width if solver.proves else guess)
 
 
 def _largest_tables(observable: Observable, share: float) -> list[Row]:
@@ -173,19 +174,19 @@ def _largest_tables(observable: Observable, share: float) -> list[Row]:
     return [rows[k] for k in order[np.cumsum(ranges[order]) > share * ranges.sum() / 10]]
 
 
-def _by_ratios(observable: Observable, rows: list[Row], solves: Solves, centre: Estimate) -> tuple[Mean, float]:
+def _by_ratios(observable: Observable, rows: list[Row], solver: Solver, centre: Estimate) -> tuple[Mean, float]:
     """The mean, with these tables taken one by one and the rest by differences; and those tables' mean size."""
-    solves = solves.aiming_at(min(getattr(solves.options, "tol", _ROUGH), max(10 * centre.width, 1e-9)))
+    solver = solver.aiming_at(min(getattr(solver.options, "tol", _ROUGH), max(10 * centre.width, 1e-9)))
     intervals, values, met = [], [], True
     for done, (g, r) in enumerate(rows):
         parts = {1: ZERO_WEIGHT, -1: ZERO_WEIGHT}
         for sign in parts:
             if (top := float((sign * observable.stacks[g][r]).max())) > 0:
-                found = solves.log_z(weighted(observable, (g, r), sign), 1 / (2 * (len(rows) - done) + 2))
-                parts[sign], met = found.interval, met and solves.met_aim(found)
+                found = solver.log_z(weighted(observable, (g, r), sign), 1 / (2 * (len(rows) - done) + 2))
+                parts[sign], met = found.interval, met and solver.met_aim(found)
                 values.append(sign * math.exp(min(found.log_z - centre.log_z, math.log(top))))
         intervals.append(table_mean(parts[1], parts[-1], centre.interval))
-    rest = _by_differences(without(observable, rows), solves, centre, None, True)
+    rest = _by_differences(without(observable, rows), solver, centre, None, True)
     interval = Interval.sum([rest.interval, *intervals])
     mean = Mean(math.fsum([rest.value, *values]), interval, met and rest.converged, interval.width)
     return mean, math.fsum(map(abs, values))

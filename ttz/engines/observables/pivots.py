@@ -11,9 +11,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ttz.core.proof.estimate import Estimate
+from ttz.engines.observables.accuracy import noise
 from ttz.engines.observables.proof.cases import cases, log_of_sum
 from ttz.engines.observables.proof.tilts import Observable
-from ttz.engines.observables.solves import Solves, noise
+from ttz.engines.solver import Solver
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 
 _MOST_CASES = 32
@@ -23,7 +24,7 @@ _SMALL_MODEL = 64
 
 
 @dataclass(frozen=True)
-class SplitSolves(Solves):
+class SplitSolver(Solver):
     """Each run is one for each joint state of the ``pivots``. ``frame`` has the scopes by which to draw the graph."""
 
     pivots: list[int]
@@ -61,17 +62,17 @@ class SplitSolves(Solves):
         return Estimate(interval.clamp(log_z), *interval, converged, error_estimate=error)
 
 
-def avoiding_new_links(graph: FactorGraph, observable: Observable, solves: Solves) -> Solves:
+def avoiding_new_links(graph: FactorGraph, observable: Observable, solver: Solver) -> Solver:
     """Runs with pivots, if a few of those leave each table that the observable added to ``graph`` one variable."""
     sizes, known = graph.cardinalities, max((int(group.index.max()) for group in graph.groups), default=-1)
-    if observable.host is graph or (solves.proves and np.count_nonzero(sizes > 1) <= _SMALL_MODEL):
-        return solves
+    if observable.host is graph or (solver.proves and np.count_nonzero(sizes > 1) <= _SMALL_MODEL):
+        return solver
     links = [set(scope) for group in observable.host.groups for scope in group.scopes[group.index > known].tolist()]
     pivots: list[int] = []
     while links := [link for link in links if len(link) > 1]:
         pivots.append(Counter(v for link in links for v in sorted(link)).most_common(1)[0][0])
         if math.prod(sizes[pivots].tolist()) > _MOST_CASES:
-            return solves
+            return solver
         links = [link - {pivots[-1]} for link in links]
     frame = graph.frame or tuple(group.scopes for group in graph.groups)
-    return SplitSolves(solves.method, solves.options, solves.budget, pivots, frame) if pivots else solves
+    return SplitSolver(solver.method, solver.options, solver.budget, pivots, frame) if pivots else solver

@@ -9,12 +9,13 @@ import numpy as np
 
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.interval import Interval
+from ttz.engines.observables.accuracy import noise, proving_step, rough_deviation
 from ttz.engines.observables.differences import FARTHEST, Derivatives, NoisyValue, derivatives
 from ttz.engines.observables.proof.means import Triple
 from ttz.engines.observables.proof.slopes import CurvePoint
 from ttz.engines.observables.proof.temperatures import Centred
 from ttz.engines.observables.proof.tilts import scaled
-from ttz.engines.observables.solves import Solves, copy_cost, noise, proving_step, rough_deviation
+from ttz.engines.solver import Solver, copy_cost
 from ttz.graph.proof.bounds import simple_bounds
 from ttz.graph.proof.factor_graph import FactorGraph
 
@@ -61,9 +62,9 @@ class _Temperature:
 class Curve:
     """``nearby(centre)`` says how to run beside a centre, where the value must be fine but needs no proof."""
 
-    def __init__(self, graph: FactorGraph, solves: Solves, nearby: Callable[[Estimate], Solves]) -> None:
+    def __init__(self, graph: FactorGraph, solver: Solver, nearby: Callable[[Estimate], Solver]) -> None:
         self._centred = Centred(graph)
-        self.graph, self.solves, self.nearby, self.budget = self._centred.graph, solves, nearby, solves.budget
+        self.graph, self.solver, self.nearby, self.budget = self._centred.graph, solver, nearby, solver.budget
         self._rough = rough_deviation([group.tables for group in graph.groups])
         self._log_states = float(np.log(graph.cardinalities).sum())
         self._copy_work = copy_cost(graph)[0]
@@ -80,7 +81,7 @@ class Curve:
                 continue
             # The first run makes the plans that the others use, so it gets more.
             allowed = max(end - start, budget.remaining / 5) / (left if done else math.sqrt(left))
-            centre = self._run(self.solves, beta, allowed)
+            centre = self._run(self.solver, beta, allowed)
             check(centre)
             curve.append(_Temperature(beta, centre, budget.used - start, True))
         if self._rough < 1e-140:
@@ -109,19 +110,19 @@ class Curve:
                 if own.found is not None and own.centre.width < 1:
                     width, deviation = max(own.centre.width, 1e-16), math.sqrt(own.found.curvature)
                     step = proving_step(width, deviation, self._centred.log_weights.width)[0]
-                    self._pair(own, self.solves, step, budget.remaining / (len(curve) - k) / 2)
+                    self._pair(own, self.solver, step, budget.remaining / (len(curve) - k) / 2)
 
     def _differentiate(self, own: _Temperature, deviation: float, allowed: float) -> Derivatives | None:
         """Five-point differences, at a step that balances their truncation against the runs' noise."""
         if self._overdrawn:
             return None
-        solves, centre, start = self.nearby(own.centre), own.centre, self.budget.used
-        if solves is not self.solves or own.work > allowed:  # the centre must be as noisy as the runs beside it
-            centre = self._run(solves, own.beta, allowed)
+        solver, centre, start = self.nearby(own.centre), own.centre, self.budget.used
+        if solver is not self.solver or own.work > allowed:  # the centre must be as noisy as the runs beside it
+            centre = self._run(solver, own.beta, allowed)
         middle, level = _noisy(own.beta, centre), noise(centre)
         step = self._step(own.beta, level, deviation)
         for tries in range(1, _TRIES + 1):
-            if not (near := self._pair(own, solves, step, allowed)):
+            if not (near := self._pair(own, solver, step, allowed)):
                 return None
             level = max(middle.noise, near[0].noise, near[1].noise)
             bend = max(near[0].value + near[1].value - 2 * middle.value, level)
@@ -129,7 +130,7 @@ class Curve:
             if 1 / 3 < better / step < 5 or tries == _TRIES or self.budget.used - start > 2 * allowed:
                 break
             step = better
-        far = self._pair(own, solves, 2 * (near[1].t - own.beta), allowed)
+        far = self._pair(own, solver, 2 * (near[1].t - own.beta), allowed)
         return derivatives(middle, near + far, self._scale(own.beta)) if math.isfinite(middle.value) else None
 
     def _largest_deviation(self, beta: float) -> float:
@@ -145,11 +146,11 @@ class Curve:
         """Where the variance is small because the model is cold, it still changes much over this range of beta."""
         return max(abs(beta), 1 / self._rough) / 10
 
-    def _pair(self, own: _Temperature, solves: Solves, step: float, allowed: float) -> list[NoisyValue]:
+    def _pair(self, own: _Temperature, solver: Solver, step: float, allowed: float) -> list[NoisyValue]:
         """ln Z below and above, at a step that floats can take both ways; nothing if they cannot be had."""
         step = (abs(own.beta) + max(step, 4 * math.ulp(own.beta))) - abs(own.beta)
         betas = own.beta - step, own.beta + step
-        found = [self._run(solves, beta, allowed) for beta in betas if not self._overdrawn]
+        found = [self._run(solver, beta, allowed) for beta in betas if not self._overdrawn]
         if len(found) < 2 or not math.isfinite(found[0].log_z + found[1].log_z):
             return []
         own.triples.append(
@@ -157,11 +158,11 @@ class Curve:
         )
         return list(map(_noisy, betas, found))
 
-    def _run(self, solves: Solves, beta: float, allowed: float) -> Estimate:
+    def _run(self, solver: Solver, beta: float, allowed: float) -> Estimate:
         """The error of the tables widens the interval. It is added afterwards, since it is no noise in the value."""
         graph = scaled(self.graph, beta)
         with self.budget.at_most(allowed):
-            found = solves.log_z(replace(graph, error=0.0), 1.0)
+            found = solver.log_z(replace(graph, error=0.0), 1.0)
         return graph.lift(replace(found, error_estimate=noise(found)))
 
     @property
@@ -181,7 +182,7 @@ class Curve:
         # The energy is judged against its size and its fluctuations; one near 0, against the temperature.
         size = abs(energy) + math.sqrt(found.curvature) + self._largest_deviation(beta) * _SETTLED_SHARE
         converged = own.solved and _is_settled(beta, found) and found.slope_error <= _SETTLED_SHARE * size
-        converged = converged and self.solves.met_aim(own.centre)
+        converged = converged and self.solver.met_aim(own.centre)
         capacity = (beta**2 * found.curvature, beta**2 * found.error) if beta**2 else (0.0, 0.0)
         log_z = log_z_bounds.clamp(log_z + beta * offset)
         return Thermal(log_z, log_z_bounds, energy, energies, entropy, entropies, *capacity, converged)

@@ -13,45 +13,45 @@ from ttz.api.methods import get_method
 from ttz.core.budget import open_budget
 from ttz.core.options import Options
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.observables.solves import Solves, copy_cost
+from ttz.engines.solver import Solver, copy_cost
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
 
 
 @dataclass
-class Repeats:
-    """A model's ``tables`` and ``graph``, and the runs of the method as a prepared plan would make them."""
+class PreparedModel:
+    """A model's ``tables`` and ``graph``, and the ``solver`` for graphs like it."""
 
     tables: MRF
     graph: FactorGraph
-    solves: Solves
+    solver: Solver
     _checked: bool = False
 
     def check(self, found: Estimate) -> None:
         """Refuse a model with Z = 0, or one on which the method found no state."""
         if not self._checked or found.log_z == -math.inf:
-            require_possible(self.tables, found, self.solves.budget, self.graph)
+            require_possible(self.tables, found, self.solver.budget, self.graph)
         self._checked = True
         if found.log_z == -math.inf:
             raise ValueError(
-                f"method {self.solves.method.name!r} found no state of positive weight, though there may be one. "
+                f"method {self.solver.method.name!r} found no state of positive weight, though there may be one. "
                 "Give it more effort or time, or try another method."
             )
 
 
 @contextmanager
-def open_repeats(model: MRF | SpinModel, method: str, options: Options, copies: float) -> Iterator[Repeats]:
+def open_solver(model: MRF | SpinModel, method: str, options: Options, copies: float) -> Iterator[PreparedModel]:
     """Within the block, so many ``copies`` of the tables count as held."""
     check_finite(model)
     with open_budget(options, model.n_variables) as budget, open_graph(model, budget, {}) as (tables, graph):
-        repeats = Repeats(tables, graph, Solves(get_method(method), options, budget))
+        prepared = PreparedModel(tables, graph, Solver(get_method(method), options, budget))
         if graph.constant == -math.inf or any(_has_empty_table(group.tables) for group in graph.groups):
-            repeats.check(Estimate(-math.inf, upper=-math.inf))
+            prepared.check(Estimate(-math.inf, upper=-math.inf))
         work, memory = copy_cost(graph)
         budget.require("copying the tables", 2 * copies * work, copies * memory)
         with budget.holding(copies * sum(group.tables.nbytes for group in graph.groups)):
-            yield repeats
+            yield prepared
 
 
 def _has_empty_table(stack: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""Runs of one method on nearby tables, which share one budget and one graph's plans."""
+"""How far a value of ln Z may be off, and the step for a finite difference that follows from it."""
 
 import math
 
@@ -6,10 +6,6 @@ import numpy as np
 
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.floats import UNIT
-from ttz.engines.solver import Solver, copy_cost
-
-Solves = Solver
-__all__ = ["Solves", "copy_cost"]
 
 
 def noise(found: Estimate) -> float:
