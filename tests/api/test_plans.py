@@ -14,6 +14,7 @@ import ttz
 from tests.oracles import true_log_z, true_marginal
 from tests.random_models import random_model
 from ttz.api.methods import get_method
+from ttz.api.structure import EntryMap, with_row
 from ttz.core.budget import Budget
 from ttz.engines.solver import Solver
 from ttz.graph.proof.factor_graph import FactorGraph
@@ -167,6 +168,36 @@ def test_entries_that_float64_would_round_are_refused(table):
         plan.log_z([table])
     for exact in (np.array([[2**60, -(2**62)]]), [[2**60, Fraction(1, 4)]], np.array([[[2**60, 0]]] * 2, np.uint64)):
         assert np.all(plan.log_z([exact]).log_z == pytest.approx(2**60))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_members_graph_is_that_of_its_model(seed):
+    rng = np.random.default_rng(seed)
+    model = random_model(rng)[0]
+    entries = EntryMap(model)
+    row = np.where(rng.random(entries.size) < 0.05, -np.inf, 1e6 * rng.normal(size=entries.size))
+    found, expected = entries.graph_of(row), FactorGraph.from_model(with_row(model, row))
+    assert found.constant == expected.constant and found.error == pytest.approx(expected.error, rel=1e-12, abs=0)
+    assert np.array_equal(found.cardinalities, expected.cardinalities)
+    for own, theirs in zip(found.groups, expected.groups, strict=True):
+        assert np.array_equal(own.scopes, theirs.scopes) and np.array_equal(own.tables, theirs.tables)
+
+
+def test_the_sum_of_a_members_fixed_entries_is_charged_for():
+    plan = ttz.prepare(ttz.MRF([1, 1, 1], [((v,), [0]) for v in range(3)], log=True))
+    assert EntryMap(plan.model).graph_of(np.array([2.0**53, 1.0, 0.0])).error >= 1
+
+
+def test_belief_propagation_on_a_batch_is_that_of_single_calls():
+    models = [glass(4, seed, 0.5).with_evidence({5: 1}) for seed in range(6)]
+    tables = stacked(models)
+    tables[0][2, 3], tables[0][4, 0, 0] = -np.inf, np.nan
+    found = ttz.prepare(models[0], "bp").log_z(tables, gradient=True)
+    assert list(found.errors) == [4] and found.upper[2] == -np.inf and not found.gradient[1][2].any()
+    for k in (0, 1, 3, 5):
+        single = ttz.marginals(models[k], "bp")
+        assert found.converged[k] and found.log_z[k] == pytest.approx(single.result.log_z, abs=1e-7)
+        assert found.gradient[0][k] == pytest.approx(np.array(single.variables[:]), abs=1e-5)
 
 
 def test_under_tt_a_narrow_batch_is_stacked_unless_the_sweep_is_given_an_option():

@@ -12,10 +12,9 @@ import numpy as np
 
 from ttz.api.batches import IN_FLIGHT, failure_text, run_jobs
 from ttz.api.cores import run_on_cores
-from ttz.api.graphs import open_graph
 from ttz.api.methods import get_method
 from ttz.api.solve import make_result
-from ttz.api.structure import BadEntryError, EntryMap, TableRows, as_groups, with_row
+from ttz.api.structure import BadEntryError, EntryMap, TableRows, as_groups
 from ttz.core.budget import GRACE_WORK, BudgetError, open_budget
 from ttz.core.display import DisplayedInColumns
 from ttz.core.errstate import default_errstate
@@ -23,7 +22,9 @@ from ttz.core.options import Options
 from ttz.core.progress import progress_bar
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.contraction.steering.members import contract_members
+from ttz.engines.contraction.steering.plan import ContractionPlan
 from ttz.engines.solver import Solver, Stack
+from ttz.graph.proof.factor_graph import Beliefs
 from ttz.graph.recall import copy_plans, with_recall
 
 _TASK_WORK, _TASK_BYTES, _FEWEST_TASKS = 0.25, 2e7, 8
@@ -117,7 +118,10 @@ class _Task:
         for part in (range(start, min(start + size, count)) for start in range(0, count, size)):
             if self.stack and time.time() < self.deadline:
                 with suppress(BudgetError):
-                    self._solve_stack(self.stack, part, found)
+                    if self.stack.plan is None:
+                        self._solve_together(part, found)
+                    else:
+                        self._contract(self.stack.size, self.stack.plan, part, found)
                     continue
             for k in part:
                 try:
@@ -131,28 +135,38 @@ class _Task:
     def solve_row(self, k: int, found: _Findings) -> None:
         """One row by the plan's method."""
         options, plans = self._limits(1, self.waiting + len(self.rows) - k - 1), copy_plans(self.plans)
+        [graph] = with_recall(plans, [self.entries.graph_of(self.rows[k])])
         with (
-            open_budget(options, self.entries.model.n_variables) as budget,
+            open_budget(options, graph.n_variables) as budget,
             budget.holding(self.entries.bytes_of_member(self.gradient)),
-            open_graph(with_row(self.entries.model, self.rows[k]), budget, plans) as (_, graph),
         ):
             solver = Solver(get_method(self.method), options, budget, steady=self.steady)
-            beliefs = solver.beliefs(graph, 1.0) if self.gradient else None
-            estimate = solver.log_z(graph, 1.0) if beliefs is None else beliefs.estimate
-        if beliefs is not None and estimate.log_z > -math.inf:
-            self.entries.spread(beliefs.groups, found.gradients[k])
-        elif beliefs is not None and estimate.upper > -math.inf:
-            raise BudgetError(f"method {self.method!r} found no state of positive weight, though there may be one")
-        self._record(k, estimate, found)
+            if self.gradient:
+                self._record_beliefs(k, solver.beliefs(graph, 1.0), found)
+            else:
+                self._record(k, solver.log_z(graph, 1.0), found)
         if self.returns_plans and found.plans is None:
             found.plans = plans | {_MEMBER_WORK: budget.work}
 
-    def _solve_stack(self, stack: Stack, part: range, found: _Findings) -> None:
+    def _solve_together(self, part: range, found: _Findings) -> None:
+        """Several rows by the method's own ``batch``."""
+        batch, graphs = get_method(self.method).batch, [self.entries.graph_of(self.rows[k]) for k in part]
+        options = self._limits(len(part), self.waiting + len(self.rows) - part.stop)
+        assert batch is not None
+        with open_budget(options, graphs[0].n_variables) as budget:
+            answers = batch(graphs, options, budget, self.gradient)
+        for k, beliefs in zip(part, answers, strict=True):
+            if self.gradient:
+                self._record_beliefs(k, beliefs, found)
+            else:
+                self._record(k, beliefs.estimate, found)
+
+    def _contract(self, size: int, plan: ContractionPlan, part: range, found: _Findings) -> None:
         """One contraction for several rows. The last is repeated to fill it."""
-        stacks, constants = self.entries.gather(self.rows[np.minimum(part.start + np.arange(stack.size), part[-1])])
+        stacks, constants = self.entries.gather(self.rows[np.minimum(part.start + np.arange(size), part[-1])])
         tables = [np.ascontiguousarray(np.moveaxis(own, 0, -1)) for own in stacks]
-        with open_budget(self._limits(stack.size, 0)) as budget:
-            estimates, marginals = contract_members(self.entries.graph, stack.plan, tables, constants.T, budget)
+        with open_budget(self._limits(size, 0)) as budget:
+            estimates, marginals = contract_members(self.entries.graph, plan, tables, constants.T, budget)
         if self.gradient:
             marginals = [np.moveaxis(own[..., : len(part)], -1, 0) for own in marginals]
             self.entries.spread(marginals, found.gradients[part.start : part.stop])
@@ -165,6 +179,13 @@ class _Task:
             return replace(self.options, effort=min(members * self.options.effort, 1e300))
         share = (self.deadline - time.time()) * members / (members + waiting)
         return replace(self.options, time_limit=max(share, _SHORTEST_TURN))
+
+    def _record_beliefs(self, k: int, beliefs: Beliefs, found: _Findings) -> None:
+        if beliefs.estimate.log_z > -math.inf:
+            self.entries.spread(beliefs.groups, found.gradients[k])
+        elif beliefs.estimate.upper > -math.inf:
+            raise BudgetError(f"method {self.method!r} found no state of positive weight, though there may be one")
+        self._record(k, beliefs.estimate, found)
 
     def _record(self, k: int, estimate: Estimate, found: _Findings) -> None:
         result = make_result(estimate, self.method, self.options, 0.0)
@@ -207,9 +228,8 @@ def solve_members(
         plans.update(found.plans or {})
         return _answer(entries, _Findings(found.figures[0], found.gradients[0]), gradient)
 
-    order, found.exceptions = rows.screen(
-        time.time() + max(budget.remaining / 2, GRACE_WORK) if budget.timed else math.inf
-    )
+    screening_time = max(budget.remaining / 2, GRACE_WORK) if budget.timed else math.inf
+    order, found.exceptions = rows.screen(time.time() + screening_time)
     [graph] = with_recall(plans, [entries.graph])
     stack = solver.stack(graph, len(order), gradient, budget.memory / 2) if len(order) else None
     processes = solver.processes if executor is None and len(order) >= solver.processes else 1
@@ -247,7 +267,8 @@ def _answers(
         plans.update(first.plans or {})
         yield order[:1], first
         order = order[1:]
-    size, work = (task.stack.size, task.stack.plan.work) if task.stack else (1, plans.get(_MEMBER_WORK, _TASK_WORK))
+    size, contraction = task.stack or (1, None)
+    work = contraction.work if contraction else size * plans.get(_MEMBER_WORK, _TASK_WORK)
     row_bytes = 8 * max(task.entries.size, 1)
     turns = min(_TASK_WORK / max(work, 1e-6), _TASK_BYTES / (row_bytes * size), len(order) / size / _FEWEST_TASKS)
     turns = max(int(turns), 1)

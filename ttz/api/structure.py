@@ -1,5 +1,6 @@
 """The structure that a plan is made for: what may stand in for its model, and where each table entry goes."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ttz.core.proof.floats import SLACK, UNIT
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.checks import MAX_LOG_WEIGHT, check_whole_logs, find_bad_entry, real_array
 from ttz.models.mrf import MRF
@@ -232,6 +234,13 @@ class EntryMap:
         if self.is_plain:
             return as_groups(self.model, rows), rows[..., :0]
         return [rows[..., places.tables] for places in self._places[0].groups], rows[..., self._places[1]]
+
+    def graph_of(self, row: np.ndarray) -> FactorGraph:
+        """The graph of the model with this row of checked log weights: docs/guarantee.md, (G1)."""
+        stacks, constants = self.gather(row)
+        constant = math.fsum(constants.tolist())
+        error = SLACK * UNIT * abs(constant) if math.isfinite(constant) else 0.0
+        return replace(self.graph, plans={}).with_tables(stacks, constant, error)
 
     def spread(self, marginals: Sequence[np.ndarray], into: np.ndarray) -> None:
         """Write the graph's marginals into zeros: a row, or several, whose axis then leads in ``marginals`` too."""

@@ -42,13 +42,15 @@ _CHAIN_LINKS, _LONG_CHAIN = 1.2, 500
 """A graph with fewer links for each variable, and more tables, is simplified away faster than it is contracted."""
 _FEW_MEMBERS = 8
 """Such a chain, or a model under ``tt``, is contracted only for a stack of at least so many members."""
+_BATCH_ENTRIES = 2**16
+"""A method's own ``batch`` gets members with so many entries between them. Beyond that it saves no time."""
 
 
 class Stack(NamedTuple):
-    """A contraction for ``size`` sets of tables at once."""
+    """``size`` sets of tables that are solved at once: by this contraction, or if None by the method's ``batch``."""
 
     size: int
-    plan: ContractionPlan
+    plan: ContractionPlan | None = None
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,13 @@ class Solver:
             return self._contracted_beliefs(graph) or self.method.marginals(graph, self.options, self.budget)
 
     def stack(self, graph: FactorGraph, count: int, gradient: bool, memory: float) -> Stack | None:
-        """The contraction that ``count`` sets of tables should share, if that is the cheapest way.
+        """How ``count`` sets of tables should be solved several at a time, if that is the cheapest way.
 
         It needs at most ``memory`` bytes. Only the graph's structure is read.
         """
+        if self.method.batch is not None:
+            size = min(_BATCH_ENTRIES // max(sum(group.tables.size for group in graph.groups), 1), count)
+            return Stack(size) if size > 1 else None
         plans = self.direct_plans(graph, count)
         stacked = None if plans is None else plans.stacked(count, memory, gradient)
         return None if stacked is None else Stack(*stacked)
@@ -151,7 +156,7 @@ class Solver:
 
     def _contracted_beliefs(self, graph: FactorGraph) -> Beliefs | None:
         stack = self.stack(graph, 1, True, self.budget.memory)
-        if stack is not None and stack.plan.work <= self.budget.remaining:
+        if stack is not None and stack.plan is not None and stack.plan.work <= self.budget.remaining:
             with suppress(BudgetError):
                 tables = [group.tables[..., None] for group in graph.groups]
                 [found], stacks = contract_members(graph, stack.plan, tables, np.zeros((0, 1)), self.budget)
