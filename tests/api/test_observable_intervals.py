@@ -53,6 +53,7 @@ def log_z(logs):
     return logs.max() + np.log(np.exp(logs - logs.max()).sum())
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @cases
 def test_a_mean_covers_every_model_within_the_error(seed, error, constant, route):
@@ -71,6 +72,7 @@ def test_a_distant_correlation_covers_every_model_within_the_error():
         assert found.lower <= (own + tilt) / (1 + own * tilt) <= found.upper < found.lower + 0.5
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @cases
 def test_thermodynamics_covers_every_model_within_the_error(seed, error, constant, route):

@@ -208,11 +208,11 @@ def _penalised(
         loss = NegativeLogLikelihood(examples, make_solver(method, options, budget, steady=True))
 
     def penalised(weights: np.ndarray) -> Loss:
-        value, gradient, sound = loss(weights)
+        value, gradient, solved = loss(weights)
         if budget.exhausted:  # and the method may have been cut short, so this value is not to be trusted
             raise BudgetError("time_limit is over")
         if not (math.isfinite(value) and np.isfinite(gradient).all()):
             raise ValueError(f"the loss under {method!r} is not finite: raise l2, or train with another method")
-        return Loss(value + l2 / 2 * float(weights @ weights), gradient + l2 * weights, sound)
+        return Loss(value + l2 / 2 * float(weights @ weights), gradient + l2 * weights, solved)
 
     return penalised

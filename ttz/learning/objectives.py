@@ -19,11 +19,11 @@ _LEAST_STEPS = 16
 
 
 class Loss(NamedTuple):
-    """``sound`` tells whether the method met its own tolerance on every model."""
+    """``solved`` tells whether the method met its own tolerance on every model."""
 
     value: float
     gradient: np.ndarray
-    sound: bool = True
+    solved: bool = True
 
 
 class NegativeLogLikelihood:
@@ -31,7 +31,7 @@ class NegativeLogLikelihood:
 
     def __init__(self, examples: Examples, solver: Solver) -> None:
         self._count, self._solver, self._budget = examples.count, solver, solver.budget
-        self._hurried = solver.budget.timed
+        self._shares_time = solver.budget.timed
         self._observed = np.zeros(examples.index.size)
         self._batches: list[tuple[ExampleBatch, MRF, list[ListedParts], list[LargeParts]]] = []
         structures = {}
@@ -44,34 +44,36 @@ class NegativeLogLikelihood:
         self._n_models = sum(len(batch.inputs) for batch in examples.batches)
 
     def __call__(self, weights: np.ndarray) -> Loss:
-        value, gradient, sound = -float(self._observed @ weights), -self._observed, True
+        value, gradient, solved = -float(self._observed @ weights), -self._observed, True
         for batch, structure, listed, large in self._batches:
             entries = batch.entries(weights)
             whole, flat = self._log_z(structure, entries, batch.counts), entries.ravel()
-            value, by_entry, sound = value + whole.value, whole.gradient.ravel(), sound and whole.sound
+            value, by_entry, solved = value + whole.value, whole.gradient.ravel(), solved and whole.solved
             for parts in listed:
                 self._budget.check_time(EXAMPLES)
                 log_z, slope = parts.log_sum(flat)
                 value, by_entry = value - log_z, by_entry - slope
             for part, places, counts in large:
                 found = self._log_z(part, flat[places], counts)
-                value, sound = value - found.value, sound and found.sound
+                value, solved = value - found.value, solved and found.solved
                 np.subtract.at(by_entry, places.ravel(), found.gradient.ravel())
             batch.pull_back(by_entry, gradient)
-        return Loss(value / self._count, gradient / self._count, sound)
+        return Loss(value / self._count, gradient / self._count, solved)
 
     def _log_z(self, structure: MRF, rows: np.ndarray, counts: np.ndarray) -> Loss:
         """The sum of ``counts`` times ln Z of each row of log tables, with its gradient in the rows."""
         self._budget.check_time(EXAMPLES)
         share = len(rows) * max(self._budget.total / (_LEAST_STEPS * self._n_models), LEAST_WORK)
         try:
-            found = log_partitions(self._solver, structure, rows, share if self._hurried else math.inf, gradient=True)
+            found = log_partitions(
+                self._solver, structure, rows, share if self._shares_time else math.inf, gradient=True
+            )
             for error in found.exceptions.values():
                 raise error
         except BudgetError:
-            if not self._hurried or self._budget.exhausted:
+            if not self._shares_time or self._budget.exhausted:
                 raise
-            self._hurried = False
+            self._shares_time = False
             return self._log_z(structure, rows, counts)
         assert found.gradient is not None
         slopes = np.hstack([stack.reshape(len(rows), -1) for stack in found.gradient])

@@ -80,7 +80,7 @@ class Training:
                 f"not converged: {cause}, and the weights keep growing as the gradient vanishes. The data are "
                 "separable, or never show some state: raise l2"
             )
-        if best.at is None or not best.at.sound:
+        if best.at is None or not best.at.solved:
             return "not converged: the method did not meet its tolerance on every model"
         return CONVERGED
 

@@ -20,6 +20,8 @@ from ttz.models.mrf import FactorGroup
 
 _FIRST_SHARE = 1 / 20
 """The first run makes the plans, and shows what a run costs, so it may take at least this share of the budget."""
+_FIRST_COST = 30
+"""With its plans, the first run is taken to cost at most this many times as much as a later one."""
 _USEFUL_ERROR = 1e-3
 """With a larger error in ln Z, the runs that the budget allows are not worth making."""
 
@@ -33,9 +35,10 @@ def covariances(
     """
     sizes, budget, graph = graph.cardinalities, solver.budget, _with_flat_tables(graph)
     offsets, count = state_offsets(sizes), 1 + int((sizes - 1).sum())
-    job = f"the matrix chi takes {count:,} runs, and that"
+    job, before = f"the matrix chi takes {count:,} runs, and that", budget.used
     beliefs = solver.beliefs(graph, max(1 / count, _FIRST_SHARE))
     check(beliefs.estimate)
+    budget.require(job, (budget.used - before) * (count - 1) / _FIRST_COST)
     p, converged, start = beliefs.variables, solver.met_aim(beliefs.estimate), budget.used
     # Values are measured from that of the likeliest state, so that a variable which seldom moves keeps its digits.
     likeliest = offsets[:-1] + best_states(sizes, p)
