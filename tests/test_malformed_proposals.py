@@ -94,7 +94,7 @@ def test_a_walk_along_an_edge_that_is_not_there():
     ends = np.array([[0, 1], [1, 2], [2, 0]])
     graph = graph_of([2] * 3, [(tuple(edge), np.eye(2)) for edge in ends])
     with pytest.raises(NoProofError, match="not there"):
-        on_walls(graph, ends, [np.arange(3)], sparse.csr_array(([1], [-1], [0, 1]), shape=(1, 3)))
+        on_walls(graph, ends, [], [], sparse.csr_array(([1], [-1], [0, 1]), shape=(1, 3)))
 
 
 def test_a_table_added_after_the_search_has_decided():

@@ -1,5 +1,6 @@
 """The change to domain walls keeps Z, and refuses any proposal that would not."""
 
+import itertools
 import math
 from fractions import Fraction
 
@@ -10,12 +11,21 @@ from flint import arb, ctx
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.atlas.beyond import planar_code
 from tests.oracles import eliminate, true_log_z
 from ttz import MRF, models
 from ttz.core.budget import Budget
 from ttz.engines.transfer.layout.walls import find_walls
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.graph.reduce.proof.walls import differences, on_walls
+from ttz.graph.reduce.proof.walls import differences
+from ttz.graph.reduce.proof.walls import on_walls as on_any_walls
+
+
+def on_walls(graph, ends, places, cycles):
+    """For pair tables, with these edges, and constant tables on one variable."""
+    anchors = [np.zeros(group.scopes.shape, int) for group in graph.groups]
+    whole = [np.column_stack([places[0]] * 2) if own.shape[1] == 2 else own for own in anchors]
+    return on_any_walls(graph, ends, anchors, whole, cycles)
 
 
 def circulant(rng, states, zeros=False):
@@ -91,7 +101,7 @@ def test_an_asymmetry_is_charged():
     graph = graph.with_tables([tables])
     walls = on_walls(graph, ends, places, sparse.csr_array(np.array([[1, 1, -1]])))
     assert 1e-3 < abs(log_z(walls) - log_z(graph)) <= walls.error < 4e-3
-    assert differences(np.array([[[0.0, -np.inf], [0.0, 0.0]]]))[1] == math.inf
+    assert differences(np.array([[[0.0, -np.inf], [0.0, 0.0]]]), [0, 0])[1] == math.inf
 
 
 @pytest.mark.parametrize(("field", "loose"), [(1e9 + 0.1, 0), (-1001 * math.log(3), 1000)])
@@ -136,3 +146,74 @@ def test_loops_parallel_edges_and_lone_variables_keep_z():
     graph = FactorGraph.from_model(MRF([3, 3, 3, 3, 1], [(tuple(e), circulant(rng, 3)) for e in ends[:3]], log=True))
     cycles = sparse.csr_array(np.array([[1, 1, -1, 0, 0], [0, 0, 0, 1, 0], [1, 0, 0, 0, 1]]))
     assert log_z(on_walls(graph, ends, [np.array([~4, 1, 2])], cycles)) == pytest.approx(log_z(graph), abs=1e-12)
+
+
+def table_of_differences(rng, states, anchors):
+    """A random table that sees each axis's difference from its anchor."""
+    values, axes = rng.normal(size=[states] * len(anchors)), [*np.indices([states] * len(anchors)), 0]
+    return values[tuple((axes[j] - axes[anchor]) % states for j, anchor in enumerate(anchors))]
+
+
+def rim_model(seed):
+    """A grid with tables on two edges at once and on a triangle, and with fields on one side and a corner."""
+    rng = np.random.default_rng(seed)
+    states, side = (2, 5) if seed % 2 else (3, 4)
+    edges = [tuple(e) for e in models.lattice_edges((side, side))]
+    factors = [(edge, circulant(rng, states)) for edge in edges if rng.random() < 0.9]
+    factors += [((v,), rng.normal(size=states)) for v in [*range(side - seed % 3), side**2 - 1]]
+    for first, second in itertools.pairwise(rng.permutation(edges)[:4].tolist()):
+        if not set(first) & set(second):
+            factors.append((first + second, table_of_differences(rng, states, [0, 0, 2, 2])))
+    factors.append(((side, 0, side + 1), table_of_differences(rng, states, [0, 0, 0])))
+    factors.append(((side + 1, 1, side + 2), table_of_differences(rng, states, [0, 3, 0])))
+    return MRF([states] * side**2, factors, log=True)
+
+
+@pytest.mark.parametrize("model", [*map(rim_model, range(8)), planar_code(4, seed=3, logical=1)[0]])
+def test_wide_tables_and_a_ground_keep_z(model):
+    graph = FactorGraph.from_model(model)
+    assert find_walls(graph, Budget()) is None
+    walls = find_walls(graph, Budget(), for_marginals=False)
+    assert log_z(walls.pruned.graph) == pytest.approx(float(true_log_z(model)), abs=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_walls_of_a_grounded_state_give_it_back(seed):
+    rng, graph = np.random.default_rng(seed), FactorGraph.from_model(rim_model(seed))
+    walls, states = find_walls(graph, Budget(), for_marginals=False), graph.cardinalities[0]
+    drawn = np.column_stack([rng.integers(states, size=(5, graph.n_variables)), np.zeros(5, int)])
+    u, v = walls.faces.ends.T
+    assert walls.pruned.graph.n_variables == len(u)
+    assert np.array_equal(walls.original_states((drawn[:, v] - drawn[:, u]) % states, rng), drawn[:, :-1])
+
+
+def test_a_kept_drawing_is_not_used_for_tables_that_see_more():
+    graph = FactorGraph.from_model(rim_model(1))
+    flat = graph.with_tables([group.tables * (group.tables.ndim > 2) for group in graph.groups])
+    for each in (flat, graph, flat):
+        walls = find_walls(each, Budget(), for_marginals=False).pruned.graph
+        assert log_z(walls) == pytest.approx(log_z(each), abs=1e-11) and walls.error < 1e-11
+
+
+@given(st.lists(st.integers(-1, 3), min_size=2, max_size=2), st.lists(st.integers(-3, 2), min_size=2, max_size=2))
+def test_any_anchors_are_refused_or_charged(anchors, places):
+    graph = FactorGraph.from_model(MRF([3, 3], [((0, 1), np.random.default_rng(0).normal(size=(3, 3)))], log=True))
+    ends, cycles = np.array([(0, 1), (2, 0), (1, 2)]), sparse.csr_array(np.array([[1, 1, 1]]))
+    try:
+        walls = on_any_walls(graph, ends, [np.array([anchors])], [np.array([places])], cycles)
+    except ValueError:
+        assert (anchors, places) != ([2, 2], [1, ~2])
+    else:
+        assert abs(log_z(walls) - log_z(graph)) <= walls.error + 1e-12
+
+
+def test_two_axes_cannot_be_each_other_s_anchor():
+    """They would put one edge into a scope twice."""
+    with pytest.raises(ValueError, match="no root"):
+        differences(np.zeros((1, 2, 2)), [1, 0])
+
+
+def test_a_table_on_the_wrong_edge_is_refused():
+    graph, ends, _ = triangle()
+    with pytest.raises(ValueError, match="wrong edge"):
+        on_walls(graph, ends, [np.array([0, 0, 2])], sparse.csr_array(np.array([[1, 1, -1]])))

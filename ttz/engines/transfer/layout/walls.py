@@ -2,10 +2,13 @@
 
 Such a model is unchanged when all states are shifted at once, so no weight on single modes tells the two sides of a
 cut apart. On the differences of neighbours the same weights act on pairs, and match the sides of a cold glass.
+
+A wider table may see several differences, as a qubit of a surface code sees those of two pairs of checks. Variables on
+the rim may also be seen directly, as their difference from a *ground* whose state is 0.
 """
 
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, combinations
 
 import numpy as np
 import scipy.sparse as sparse
@@ -14,6 +17,7 @@ from scipy.sparse import csgraph
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
 from ttz.engines.transfer.layout.drawing import edge_ends, trace_faces
+from ttz.engines.transfer.layout.survey import Survey
 from ttz.graph.colouring import neighbours
 from ttz.graph.paths import dijkstra
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
@@ -21,9 +25,12 @@ from ttz.graph.recall import with_recall
 from ttz.graph.reduce import Pruned, prune
 from ttz.graph.reduce.proof.walls import differences, on_walls
 
-_MAX_STATES = 8
-_MAX_ASYMMETRY = 1e-14
+_MAX_STATES, _MAX_AXES = 8, 4
+_MAX_ASYMMETRY = 1e-13
 """For each table, in nats. It is charged to the interval."""
+
+_RIM = 6
+"""Up to this many times the root of the number of variables may be tied to the ground. A square's rim has 4 times."""
 
 _PLANARITY_WORK, _PLANARITY_BYTES = 200 * prices.STEP, 1500
 """For each directed edge."""
@@ -34,6 +41,7 @@ class Faces:
     """A drawing without crossings, in the terms of :func:`on_walls`."""
 
     ends: np.ndarray
+    anchors: list[np.ndarray]
     places: list[np.ndarray]
     cycles: sparse.csr_array
 
@@ -47,25 +55,26 @@ class Walls:
     pruned: Pruned
 
     def restore(self, beliefs: Beliefs) -> Beliefs:
-        """Turn the marginals of the walls into those of the original."""
+        """Turn the marginals of the walls into those of the original, if they were found ``for_marginals``."""
+        assert _are_pairs(self.faces.anchors)
         sizes = self.original.cardinalities
-        states, places = np.arange(sizes.max()), iter(self.faces.places)
+        states = np.arange(sizes.max())
         walls, groups = self.pruned.restore(beliefs).variables.reshape(-1, len(states)), []
-        for group in self.original.groups:
+        for group, places in zip(self.original.groups, self.faces.places, strict=True):
             found = np.ones(group.tables.shape)
             if found.ndim == 3:
-                place = next(places)
+                place = places[:, 1]
                 found = walls[np.maximum(place, ~place)][:, (states - states[:, None]) % len(states)]
                 found = np.where(place[:, None, None] < 0, found.transpose(0, 2, 1), found)
             groups.append(found / len(states))
         return Beliefs(beliefs.estimate, np.repeat(1 / sizes, sizes), tuple(groups))
 
     def original_states(self, walls: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Add up the differences along a spanning forest, from a random state at each root."""
-        sizes, (u, v) = self.original.cardinalities, self.faces.ends.T
+        """Add up the differences along a spanning forest, from the ground and from a random state at other roots."""
+        sizes, (u, v) = np.append(self.original.cardinalities, 1), self.faces.ends.T
         n, walls = len(sizes), self.pruned.original_states(walls)
         edge_of = {pair: e for e, pair in enumerate(zip(u.tolist(), v.tolist(), strict=True))}
-        order, parents = _forest(sparse.csr_array((np.ones(len(u)), (u, v)), (n, n)), np.arange(n))
+        order, parents = _forest(sparse.csr_array((np.ones(len(u)), (u, v)), (n, n)), np.arange(n)[::-1])
         states = np.empty((n, len(walls)), dtype=np.int64)
         for child, parent in zip(order.tolist(), parents[order].tolist(), strict=True):
             if parent == n:
@@ -74,40 +83,88 @@ class Walls:
                 states[child] = states[parent] + walls[:, edge_of[parent, child]]
             else:
                 states[child] = states[parent] - walls[:, edge_of[child, parent]]
-        return states.T % sizes
+        return (states.T % sizes)[:, :-1]
 
 
-def find_walls(graph: FactorGraph, budget: Budget) -> Walls | None:
-    """None unless the graph is planar, its tables see only differences, and the budget pays for the drawing."""
+def find_walls(graph: FactorGraph, budget: Budget, for_marginals: bool = True) -> Walls | None:
+    """None unless the tables see only differences, those form a planar graph, and the budget pays for the drawing.
+
+    The walls' marginals give the original's only for pair tables with no ground, so ``for_marginals`` allows no others.
+    """
     sizes = np.unique(graph.cardinalities[graph.cardinalities > 1])
-    if len(sizes) != 1 or sizes[0] > _MAX_STATES or any(group.tables.ndim > 3 for group in graph.groups):
+    if len(sizes) != 1 or sizes[0] > _MAX_STATES or any(group.scopes.shape[1] > _MAX_AXES for group in graph.groups):
         return None
-    if not sum(differences(group.tables)[1] for group in graph.groups) <= _MAX_ASYMMETRY * graph.n_factors:
+    anchors = [_anchors(group.tables) for group in graph.groups]
+    tied = [group.scopes[own == own.shape[1]] for group, own in zip(graph.groups, anchors, strict=True)]
+    most_tied = min(_RIM * graph.n_variables**0.5, graph.n_variables - 1)
+    if (for_marginals and not _are_pairs(anchors)) or len(np.unique(np.concatenate(tied))) > most_tied:
         return None
     try:
         entries = sum(len(group.tables) for group in graph.groups) * sizes[0] ** 4 / 2
         work = 500 * prices.CALL + graph.n_factors * 25 * prices.SORT + 10 * entries * prices.ENTRY
         budget.require("sweeping the walls", 20 * work, 200 * entries + 500 * graph.n_factors)
         budget.spend(work)
-        if "tt faces" not in graph.plans:
-            graph.plans["tt faces"] = _draw(graph, budget)
+        known = graph.plans.get("tt faces")
+        if known is None or not all(map(np.array_equal, known[0], anchors)):
+            graph.plans["tt faces"] = anchors, _draw(graph, anchors, budget)
     except BudgetError:
         return None
-    if (faces := graph.plans["tt faces"]) is None:
+    if (faces := graph.plans["tt faces"][1]) is None:
         return None
-    dual = on_walls(graph, faces.ends, faces.places, faces.cycles)
+    dual = on_walls(graph, faces.ends, faces.anchors, faces.places, faces.cycles)
     pruned = prune(with_recall(graph.plans, [replace(dual, plans={})])[0], budget)
     return Walls(graph, faces, pruned) if pruned.graph.constant > -np.inf and pruned.graph.groups else None
 
 
-def _draw(graph: FactorGraph, budget: Budget) -> Faces | None:
-    n, scopes = graph.n_variables, [group.scopes for group in graph.groups if group.tables.ndim == 3]
-    links = neighbours(n, scopes)
+def _anchors(tables: np.ndarray) -> np.ndarray:
+    """For each table and axis, the axis from which the table sees only its difference; the ground if there is none.
+
+    A table sees only the differences within a set of axes if shifting all of them at once leaves it unchanged.
+    """
+    ground = tables.ndim - 1
+    anchors = np.full((len(tables), ground), ground)
+    for size in dict.fromkeys((2, ground, 1)):
+        for axes in map(list, combinations(range(ground), size)):
+            rows = np.flatnonzero((anchors[:, axes] == ground).all(axis=1))
+            if len(rows):
+                missed = differences(tables[rows], [axes[0] if j in axes else ground for j in range(ground)])[1]
+                anchors[rows[missed <= _MAX_ASYMMETRY, None], axes] = axes[0]
+    return anchors
+
+
+def _are_pairs(anchors: list[np.ndarray]) -> bool:
+    """Whether every table is a constant, or sees the difference of its two variables."""
+    return all(own.shape[1] <= 2 and not own.any() for own in anchors)
+
+
+def _edges_of(graph: FactorGraph, anchors: list[np.ndarray]) -> tuple[int, list[np.ndarray]]:
+    """The number of vertices, and for each group the two ends of every axis's edge; equal ends where it has none.
+
+    Each connected part is drawn with a ground of its own, numbered after the variables.
+    """
+    n, found = graph.n_variables, []
+    for group, own in zip(graph.groups, anchors, strict=True):
+        tails = np.take_along_axis(np.column_stack([group.scopes, np.full(len(own), n)]), own, axis=1)
+        found.append(np.stack([tails, group.scopes], axis=2))
+    every = np.concatenate([ends.reshape(-1, 2) for ends in found])
+    if not (every == n).any():
+        return n, found
+    inner = every[every[:, 0] < n]
+    parts, part = csgraph.connected_components(sparse.csr_array((np.ones(len(inner)), inner.T), (n, n)), False)
+    for ends in found:
+        ends[..., 0] += np.where(ends[..., 0] == n, part[ends[..., 1]], 0)
+    return n + parts, found
+
+
+def _draw(graph: FactorGraph, anchors: list[np.ndarray], budget: Budget) -> Faces | None:
+    ground, (n, by_group) = graph.n_variables, _edges_of(graph, anchors)
+    links = neighbours(n, [ends[ends[..., 0] != ends[..., 1]] for ends in by_group])
     links.sort_indices()
     tails, heads = (end.astype(np.int64) for end in edge_ends(links))
     parts, part = csgraph.connected_components(links, directed=False)
     inner = links.nnz // 2 - n + parts
-    if not 0 < inner <= 2 * n or (following := _following(graph, links, inner, budget)) is None:
+    survey = graph.plans.get(("tt survey", True)) if n == ground else None
+    if not 0 < inner <= 2 * n or (following := _following(survey, links, inner, budget)) is None:
         return None
     known = (tails * n + heads)[tails < heads]
     # Edges point away from a corner, so that the rows of a uniform lattice are alike whatever its numbering.
@@ -131,15 +188,18 @@ def _draw(graph: FactorGraph, budget: Budget) -> Faces | None:
     pieces: list[list[int]] = []
     for start, length in zip(starts[~short], lengths[~short], strict=True):
         walk = list(accumulate(range(length - 1), lambda step, _: following[step], initial=start))
-        pieces += _ladder(tails[walk].tolist(), steps[walk].tolist(), ends)
+        cut_up = _ladder
+        if tails[walk].max() >= ground:
+            cut_up, walk = _fan, np.roll(walk, -tails[walk].argmax()).tolist()
+        pieces += cut_up(tails[walk].tolist(), steps[walk].tolist(), ends)
     rows = np.r_[face[whole], np.repeat(len(starts) + np.arange(len(pieces)), list(map(len, pieces)))]
     cycles = _inside_out(np.unique(rows, return_inverse=True)[1], np.concatenate([steps[whole], *pieces]), len(ends))
-    return Faces(np.array(ends), [edges(*scope.T) for scope in scopes], cycles)
+    places = [edges(own[..., 0], own[..., 1]) for own in by_group]
+    return Faces(np.minimum(ends, ground), anchors, places, cycles)
 
 
-def _following(graph: FactorGraph, links: sparse.csr_array, inner: int, budget: Budget) -> np.ndarray | None:
+def _following(survey: Survey | None, links: sparse.csr_array, inner: int, budget: Budget) -> np.ndarray | None:
     """For each directed edge, the next one round its face. The rows of a lattice are a drawing of it already."""
-    survey = graph.plans.get(("tt survey", True))
     if survey is not None and survey.ways and survey.lattice.all():
         following, faces = trace_faces(links, survey.ways[0].rows.first + 1j * survey.ways[0].rows.low)
         if faces.max() == inner:
@@ -162,6 +222,16 @@ def _ladder(walk: list[int], steps: list[int], ends: list[tuple[int, int]]) -> l
         rung, low, high = ~len(ends), low + 1, high - 1
         ends.append((walk[low], walk[high]))
     return [*pieces, [rung, *steps[low:high]]]
+
+
+def _fan(walk: list[int], steps: list[int], ends: list[tuple[int, int]]) -> list[list[int]]:
+    """As :func:`_ladder`, for a face that starts at the ground. A ladder would join far ends of the model's rim."""
+    pieces, spoke = [], steps[0]
+    for place in range(2, len(walk) - 1):
+        pieces.append([spoke, steps[place - 1], ~len(ends)])
+        spoke = len(ends)
+        ends.append((walk[0], walk[place]))
+    return [*pieces, [spoke, *steps[-2:]]]
 
 
 def _inside_out(faces: np.ndarray, steps: np.ndarray, edges: int) -> sparse.csr_array:

@@ -1,9 +1,10 @@
 """A model whose tables see only the differences of neighbours, rewritten on those differences: docs/sweep.md, (W1).
 
-Any ``ends`` and ``cycles`` may be proposed. They are checked, and a ``NoProofError`` refuses those that would change Z.
+Any edges, anchors and cycles may be proposed. A ``NoProofError`` refuses those that would change Z.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.sparse as sparse
@@ -18,47 +19,68 @@ _MAX_USES = 2**20
 """A walk may use an edge this often, so that no sum of counts, or of counts times states, overflows int64."""
 
 
-def differences(tables: np.ndarray) -> tuple[np.ndarray, float]:
-    """For tables on pairs (x, y), those on y - x modulo the states; for tables on one variable, constants.
+def differences(tables: np.ndarray, anchors: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The tables on the difference of each variable from its anchor, modulo the states.
 
-    Also the sum over the tables of the most by which that misses an entry, (W2).
+    ``anchors`` has an axis for each axis, or the number of axes for the ground. An axis that is its own anchor is
+    dropped. Also returns, for each table, the most by which that misses an entry, (W2).
     """
-    states = np.arange(tables.shape[1])
-    kept = tables[:, 0]
-    whole = kept[:, None] if tables.ndim == 2 else kept[:, (states - states[:, None]) % len(states)]
+    axes = range(len(anchors))
+    check(all(0 <= a <= len(axes) and (a == len(axes) or anchors[a] == a) for a in anchors), "an anchor is no root")
+    kept = tables[:, *(0 if anchors[j] == j else slice(None) for j in axes)]
+    states = [*np.indices(tables.shape[1:]), 0]
+    steps = [(states[j] - states[anchors[j]]) % tables.shape[1] for j in axes if anchors[j] != j]
+    whole = kept[:, *steps] if steps else kept.reshape(-1, *[1] * len(axes))
     gaps = np.abs(np.subtract(tables, whole, out=np.zeros(tables.shape), where=tables != whole))
-    return kept, SLACK * float(gaps.reshape(len(gaps), -1).max(axis=1).sum())
+    return kept, gaps.reshape(len(gaps), -1).max(axis=1)
 
 
-def on_walls(graph: FactorGraph, ends: np.ndarray, places: list[np.ndarray], cycles: sparse.csr_array) -> FactorGraph:
+def on_walls(
+    graph: FactorGraph, ends: np.ndarray, anchors: list[np.ndarray], places: list[np.ndarray], cycles: sparse.csr_array
+) -> FactorGraph:
     """The graph with one variable for each edge (u, v) of ``ends``, whose state is that of v less that of u.
 
-    ``places`` has, for each group of pairs in turn, its factors' edges: ``e``, or ``~e`` where the scope is (v, u).
-    Row i of ``cycles`` counts how a closed walk uses each edge, and must have one that no earlier row has.
+    The number after the last variable's stands for the *ground*, whose state is 0. For each group, ``anchors`` and
+    ``places`` have the shape of its scopes. A place is the edge from a variable's anchor to it: ``e``, or ``~e`` where
+    the edge points the other way. Row i of ``cycles`` counts how a closed walk uses each edge, and must have one that
+    no earlier row has.
     """
-    states = int(graph.cardinalities.max())
-    free = graph.cardinalities > 1
-    check(np.all(graph.cardinalities[free] == states) and free[ends].all(), "the variables are not all alike")
-    parts = _check_cycles(graph.n_variables, ends, cycles) - np.count_nonzero(~free)
+    states, ground = int(graph.cardinalities.max()), graph.n_variables
+    free = np.append(graph.cardinalities > 1, True)
+    check(np.all(graph.cardinalities[free[:-1]] == states) and free[ends].all(), "the variables are not all alike")
+    parts = _check_cycles(ground + 1, ends, cycles) - np.count_nonzero(~free) - 1
     groups, constants, error = [], [graph.constant, parts * math.log(states)], graph.error
-    pairs = iter(places)
-    for group in graph.groups:
-        check(group.tables.ndim <= 3, "a table has more than two variables")
-        tables, missed = differences(group.tables)
-        error += missed
-        if group.tables.ndim == 2:
-            constants += tables.tolist()
-            continue
-        place = next(pairs)
-        check(place.dtype.kind in "iu", "the places are not numbers of edges")
-        turned, edges = (place < 0)[:, None], np.where(place < 0, ~place, place).astype(np.int64)
-        check(np.array_equal(np.where(turned, ends[edges, ::-1], ends[edges]), group.scopes), "an edge is misplaced")
-        tables = np.where(turned, tables[:, -np.arange(states)], tables)
-        groups.append(FactorGroup(edges[:, None], tables, group.index))
+    for group, anchor, place in zip(graph.groups, anchors, places, strict=True):
+        check(anchor.dtype.kind == place.dtype.kind == "i", "the anchors or places are not numbers")
+        check(anchor.shape == place.shape == group.scopes.shape, "every axis needs an anchor and a place")
+        for pattern, rows in by_pattern(anchor):
+            tables, missed = differences(group.tables[rows], pattern)
+            error += float(missed.sum())
+            axes = [j for j, own in enumerate(pattern) if own != j]
+            if not axes:
+                constants += tables.tolist()
+                continue
+            scopes, own = np.column_stack([group.scopes[rows], np.full(len(rows), ground)]), place[rows][:, axes]
+            turned, edges = own < 0, np.where(own < 0, ~own, own).astype(np.int64)
+            wanted = np.stack([scopes[:, np.take(pattern, axes)], scopes[:, axes]], axis=2)
+            check(np.array_equal(np.where(turned[..., None], ends[edges, ::-1], ends[edges]), wanted), "a wrong edge")
+            for axis, flags in enumerate(turned.T, 1):
+                tables[flags] = tables[flags].take(-np.arange(states), axis=axis)
+            groups.append(FactorGroup(edges, tables, group.index[rows]))
     constant = math.fsum(constants)
     error += UNIT * abs(constant) + 2 * FUNCTION_ERROR * constants[1]  # (W3)
     check(math.isfinite(error), "the tables depend on more than differences")
     return FactorGraph(np.full(len(ends), states), regroup(groups + _closures(cycles, states)), constant, SLACK * error)
+
+
+def by_pattern(anchors: np.ndarray) -> list[tuple[list[int], np.ndarray]]:
+    """Each distinct row, with the numbers of the rows that equal it."""
+    found, waiting = [], np.arange(len(anchors))
+    while len(waiting):
+        same = (anchors[waiting] == anchors[waiting[0]]).all(axis=1)
+        found.append((anchors[waiting[0]].tolist(), waiting[same]))
+        waiting = waiting[~same]
+    return found
 
 
 def _check_cycles(n: int, ends: np.ndarray, cycles: sparse.csr_array) -> int:
