@@ -112,6 +112,8 @@ class Problem:
     outline: Outline
     simplification: Simplification
     by_name: bool = False
+    for_marginals: bool = False
+    """Whether marginals will be asked for. If not, an engine may change variables in a way that loses them."""
 
 
 class Engine:

@@ -27,7 +27,15 @@ class Call:
     """
 
     def __init__(
-        self, graph: FactorGraph, engines: Engines, options: Options, budget: Budget, *, by_name: bool, split: bool
+        self,
+        graph: FactorGraph,
+        engines: Engines,
+        options: Options,
+        budget: Budget,
+        *,
+        by_name: bool,
+        split: bool,
+        for_marginals: bool = False,
     ) -> None:
         self.graph, self.budget = graph, budget
         self._name = next(iter(engines)) if by_name else None
@@ -35,7 +43,7 @@ class Call:
         self._is_split = bool(parts)
         if parts and isinstance(options, IntervalOptions):
             options = replace(options, tol=options.tol / (len(parts) + 1))  # one share is for rounding
-        self.schedules = [Schedule(part, engines, options, budget, by_name) for part in parts or [graph]]
+        self.schedules = [Schedule(part, engines, options, budget, by_name, for_marginals) for part in parts or [graph]]
         self._steps: list[dict[str, Any]] = []
 
     @property

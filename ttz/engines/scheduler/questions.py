@@ -38,7 +38,7 @@ class Scheduler:
         """
         key, pruned = (HINT, "marginals", *self.engines, budget.memory, budget.total), prune(graph, budget)
         kept, proves = graph.plans.get(key, (None, True))
-        call = self._call(pruned.graph, self._answering("marginals"), options, budget)
+        call = self._call(pruned.graph, self._answering("marginals"), options, budget, for_marginals=True)
         if is_trivial(pruned.graph):
             estimate = call.run()
             beliefs, source = Beliefs(estimate, variable_marginals(pruned.graph, ()), ()), "exact"
@@ -77,9 +77,15 @@ class Scheduler:
         return {name: engine for name, engine in self.engines.items() if getattr(engine, question) is not unanswered}
 
     def _call(
-        self, graph: FactorGraph, engines: Engines, options: Options, budget: Budget, split: bool = False
+        self,
+        graph: FactorGraph,
+        engines: Engines,
+        options: Options,
+        budget: Budget,
+        split: bool = False,
+        for_marginals: bool = False,
     ) -> Call:
-        return Call(graph, engines, options, budget, by_name=self.by_name, split=split)
+        return Call(graph, engines, options, budget, by_name=self.by_name, split=split, for_marginals=for_marginals)
 
     def _credited(self, estimate: Estimate, **source: str) -> Estimate:
         return estimate if self.by_name else replace(estimate, details=source | estimate.details)

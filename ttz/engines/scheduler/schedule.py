@@ -64,7 +64,15 @@ class _CrudeBounds(Engine):
 class Schedule:
     """``engines`` on one pruned graph. ``best`` has what they have found."""
 
-    def __init__(self, graph: FactorGraph, engines: Engines, options: Options, budget: Budget, by_name: bool) -> None:
+    def __init__(
+        self,
+        graph: FactorGraph,
+        engines: Engines,
+        options: Options,
+        budget: Budget,
+        by_name: bool,
+        for_marginals: bool = False,
+    ) -> None:
         tol = options.tol if isinstance(options, IntervalOptions) else 0.0
         self.budget, self.tol = budget, max(tol, _ABOVE_INPUT_ERROR * 2 * graph.error)
         outline, simplification = outline_of(graph, budget), Simplification(graph)
@@ -75,7 +83,9 @@ class Schedule:
         crude: Engines = {CRUDE: _CrudeBounds}
         for name, engine in (*crude.items(), *asked.items()):
             own = _options_for(engine, options)
-            self.engines[name] = engine(Problem(graph, own, tol, budget, self.best, outline, simplification, by_name))
+            self.engines[name] = engine(
+                Problem(graph, own, tol, budget, self.best, outline, simplification, by_name, for_marginals)
+            )
         self._seed = int(budget.rng.integers(2**63))
         self._generators: dict[str, np.random.Generator] = {}
         self._lines: dict[tuple[str, str], Line] = defaultdict(Line)
