@@ -74,3 +74,16 @@ def test_log_weights_that_could_overflow_and_states_that_do_not_exist_are_refuse
         crude_bounds(graph_of([2], [((0,), [-1e308, -1e308])] * 2))
     with pytest.raises(ValueError, match="one of its state numbers"):
         state_lower(graph_of([2], [((0,), [0, 1])]), np.array([-1]))
+
+
+def test_a_variable_that_others_determine_adds_nothing_to_the_upper_bound():
+    either = np.where(np.indices((2, 2, 2))[:2].any(axis=0) == np.indices((2, 2, 2))[2], 0.0, -np.inf)
+    graph = graph_of([2] * 6, [((0, 1, 3), either), ((3, 2, 4), either), ((4, 0, 5), either)])
+    assert holds(-math.inf, ball_log_z(graph), upper := crude_bounds(graph)[0].upper)
+    assert upper == pytest.approx(3 * math.log(2))
+
+
+@pytest.mark.parametrize("table", [[[0, -np.inf], [-np.inf, 0]], [[0, 0], [-np.inf, 0]]])
+def test_variables_do_not_determine_each_other_in_a_circle_or_by_some_states_alone(table):
+    graph = graph_of([2, 2], [((0, 1), np.array(table, float)), ((1, 0), np.array(table, float).T)])
+    assert holds(-math.inf, ball_log_z(graph), crude_bounds(graph)[0].upper)

@@ -74,10 +74,24 @@ def _upper_from_maxima(graph: FactorGraph) -> tuple[float, np.ndarray]:
         tops -= np.where(peaks > -np.inf, peaks, 0.0)[:, None]
         logs += np.bincount(state_rows(offsets, group.scopes[:, 0], states).T.ravel(), tops.ravel(), len(logs))
         inputs += np.bincount(group.scopes[:, 0], minlength=graph.n_variables)
+    determined = _determined(graph)
     for variables, rows in rows_by_size(cardinalities):
         if len(rows) > 1:
-            parts.append(enclose_sum(power_sum(logs[rows], 1.0, int(inputs[variables].max()), 1)))
+            sums = power_sum(logs[rows], 1.0, int(inputs[variables].max()), 1)
+            parts.append(enclose_sum(np.where(determined[variables], np.minimum(sums, 0.0), sums)))
     return Interval.sum(parts).upper, best_states(cardinalities, logs)
+
+
+def _determined(graph: FactorGraph) -> np.ndarray:
+    """Flags the variables to which some table leaves at most one state, given variables with lower numbers."""
+    determined = np.zeros(graph.n_variables, dtype=bool)
+    for group in (group for group in graph.groups if group.tables.min() == -np.inf):
+        last = group.scopes.argmax(axis=1)
+        for axis in np.unique(last).tolist():
+            rows = np.flatnonzero(last == axis)
+            choices = np.count_nonzero((group.tables > -np.inf)[rows], axis=axis + 1).reshape(len(rows), -1)
+            determined[group.scopes[rows[choices.max(axis=1) <= 1], axis]] = True
+    return determined
 
 
 def power_sum(table: np.ndarray, weight: float | np.ndarray, inputs: int, side: int) -> np.ndarray:
