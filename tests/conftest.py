@@ -16,3 +16,11 @@ def uai_dir():
     if not os.environ.get("TTZ_UAI_DIR"):
         pytest.skip("set TTZ_UAI_DIR to a folder with the UAI 2014 models")
     return Path(os.environ["TTZ_UAI_DIR"])
+
+
+@pytest.fixture(scope="session")
+def hard_dir():
+    """The folder of hard competition models."""
+    if not os.environ.get("TTZ_HARD_DIR"):
+        pytest.skip("set TTZ_HARD_DIR to a folder with the hard competition models")
+    return Path(os.environ["TTZ_HARD_DIR"])

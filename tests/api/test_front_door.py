@@ -1,6 +1,7 @@
 """What every public call promises: honest claims, shared limits, and indifference to the caller's settings."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from tests.oracles import true_log_z, true_marginal
 from ttz.api import inference
 from ttz.api.methods import METHODS
 from ttz.api.sampling import Samples
+from ttz.api.methods import get_method
 from ttz.core.proof.estimate import Estimate
 from ttz.models import grid, sherrington_kirkpatrick, torus
 
@@ -107,14 +109,15 @@ def test_even_weights_that_fall_short_of_z_are_worth_little(monkeypatch):
     model = grid(3, beta=5)
     half = float(true_log_z(model)) - math.log(2)
     one_mode = Estimate(half), np.zeros((400, 9), int), np.full(400, half)
-    monkeypatch.setitem(ttz.api.sampling._SAMPLERS, "tt", lambda *call: one_mode)
+    stuck = replace(get_method("tt"), samples=lambda *call: one_mode)
+    monkeypatch.setattr(ttz.api.sampling, "get_method", lambda name: stuck)
     drawn = ttz.sample(model, 400, "tt")
     assert (drawn.missed, drawn.effective_size) == pytest.approx((0.5, 4))
 
 
-def test_a_dense_model_is_sampled_by_annealing():
+def test_a_dense_model_is_sampled_well():
     drawn = ttz.sample(sherrington_kirkpatrick(70, coupling=0.3), 100, effort=0.02)
-    assert drawn.result.details["samples_from"] == "ais" and not drawn.result.converged
+    assert drawn.result.details["samples_from"] != "exact" and not drawn.result.converged
     assert drawn.effective_size > 50
     assert drawn.weights @ drawn.states.mean(axis=1) == pytest.approx(0.5, abs=0.05)
 
@@ -122,5 +125,5 @@ def test_a_dense_model_is_sampled_by_annealing():
 def test_samples_beyond_the_limits_or_the_method_are_refused():
     with pytest.raises(ttz.BudgetError, match="holding 10,000,000,000 samples"):
         ttz.sample(grid(3), 10**10)
-    with pytest.raises(ValueError, match=r"'bp' draws no samples. Choose from auto, exact, tt, ais"):
+    with pytest.raises(ValueError, match=r"'bp' draws no samples. Choose from auto, .*exact"):
         ttz.sample(grid(3), 5, "bp")

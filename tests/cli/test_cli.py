@@ -42,6 +42,14 @@ def test_json_has_the_fields_and_flags_reach_the_method(run):
     assert json.loads(run("logz", CASES / "all_zero_table.uai", "--json")[1])["upper"] == "-inf"
 
 
+def test_explain_shows_the_steps_and_keeps_json_clean(run):
+    assert re.search(
+        r"^1 +\w+ +(setup|proof).*stopped because.*\nln Z ", run("logz", GRID, "--explain")[1], re.M | re.S
+    )
+    _, out, err = run("logz", GRID, "--explain", "--json")
+    assert json.loads(out)["details"]["steps"][-1]["engine"] in err
+
+
 def test_every_option_is_a_flag(run):
     flags = set(re.findall(r"--[\w-]+", run("logz", "--help")[1]))
     names = {name for method in METHODS for name in get_method(method).option_names} - {"executor"}

@@ -123,7 +123,7 @@ def test_the_smallest_limits_still_give_an_interval(limit):
 
 def test_more_effort_is_never_wider_and_calls_repeat():
     model = sherrington_kirkpatrick(24)
-    widths = [wmb(model, effort=effort).width for effort in (0.002, 0.01, 0.01, 0.03)]
+    widths = [wmb(model, effort=effort).width for effort in (0.0005, 0.002, 0.002, 0.005)]
     assert widths[0] > widths[1] == widths[2] >= widths[3]
 
 

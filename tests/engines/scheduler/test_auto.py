@@ -169,6 +169,28 @@ def test_marginals_of_a_wide_lattice_come_from_the_tensor_train():
     assert found.variables[820][1] == pytest.approx(ttz.probability(model, {820: 1}, "tt").value, abs=1e-5)
 
 
+def test_a_formula_is_never_bounded_by_more_than_its_assignments(hard_dir):
+    model = ttz.read_model(hard_dir / "mc2022_track1_047.cnf.xz")
+    for method in ("auto", "wmb"):
+        assert 7.7266 < ttz.partition_function(model, method, effort=1e-6).upper <= 381 * math.log(2) + 1e-9
+
+
+def test_a_call_explains_itself():
+    result = ttz.partition_function(sherrington_kirkpatrick(60), effort=0.002)
+    steps, lines = result.details["steps"], result.explain().splitlines()
+    assert (steps[-1]["interval"], steps[-1]["value"]) == ((result.lower, result.upper), result.log_z)
+    assert all(later["interval"][1] <= step["interval"][1] for step, later in itertools.pairwise(steps))
+    assert [line.split()[1:3] for line in lines[1 : len(steps) + 1]] == [[s["engine"], s["purpose"]] for s in steps]
+    assert "stopped because the limits leave no time" in result.explain()
+
+
+@pytest.mark.parametrize("method", ["exact", "mean_field", "bp"])
+def test_a_method_without_steps_is_one_step(method):
+    result = ttz.partition_function(grid(3), method)
+    assert [step["engine"] for step in result.details["steps"]] == [method]
+    assert f"{result.log_z:.12g}" in result.explain()
+
+
 def test_describe():
     model = side_by_side(sherrington_kirkpatrick(12), sherrington_kirkpatrick(14), grid(1, 5))
     found = describe(FactorGraph.from_model(model), Budget(Options()))

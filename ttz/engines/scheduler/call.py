@@ -73,13 +73,18 @@ class Call:
 
     def run(self, wanted: Callable[[Choice], bool] = lambda choice: True) -> Estimate:
         """Run the ``wanted`` steps to the end, and return all that is known."""
+        if self._is_split:  # the whole has no bounds until every part has
+            self._run_crude_bounds()
         while (chosen := self.next_step(wanted)) is not None:
             self.run_step(*chosen)
-        for schedule in self.schedules:
-            for choice in [] if self.finished else schedule.last_resort():
-                self.run_step(schedule, choice)
+        self._run_crude_bounds()
         found = self._described(self._figures(), self._why_it_stopped(wanted))
         return found if self.finished else replace(found, details=found.details | self._advice())
+
+    def _run_crude_bounds(self) -> None:
+        for schedule in self.schedules:
+            for choice in [] if self.finished else schedule.crude_bounds():
+                self.run_step(schedule, choice)
 
     def _figures(self) -> Estimate:
         bests = [schedule.best for schedule in self.schedules]

@@ -13,7 +13,6 @@ from ttz.engines.protocol import Draws, Engine
 from ttz.engines.scheduler.answering import Answering
 from ttz.engines.scheduler.call import Call
 from ttz.engines.scheduler.schedule import Engines, is_trivial
-from ttz.graph.distributions import variable_marginals
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import HINT
 from ttz.graph.reduce import prune
@@ -40,8 +39,8 @@ class Scheduler:
         kept, proves = graph.plans.get(key, (None, True))
         call = self._call(pruned.graph, self._answering("marginals"), options, budget, for_marginals=True)
         if is_trivial(pruned.graph):
-            estimate = call.run()
-            beliefs, source = Beliefs(estimate, variable_marginals(pruned.graph, ()), ()), "exact"
+            estimate, sizes = call.run(), pruned.graph.cardinalities
+            beliefs, source = Beliefs(estimate, np.repeat(1 / sizes, sizes), ()), "exact"
         else:
             source, beliefs = Answering(call, "marginals", lambda engine: engine.marginals(), kept).find()
             estimate = _proved(call, source if proves else None, beliefs.estimate)

@@ -159,8 +159,8 @@ class Schedule:
             self._width_at_last_gain, self._error_at_last_gain = width, error
             self._work_at_last_gain = sum(self._work.values())
 
-    def last_resort(self) -> list[Choice]:
-        """The crude bounds, if they have not been found and could still help. They are run whatever the budget."""
+    def crude_bounds(self) -> list[Choice]:
+        """Their step, if it has not been run and could still help. It is run whatever the budget."""
         steps = () if self.finished else self.engines[CRUDE].steps()
         return [Choice(Priority(0.0, "no call ends without bounds"), CRUDE, step) for step in steps]
 

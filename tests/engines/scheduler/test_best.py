@@ -1,0 +1,52 @@
+import pytest
+
+from ttz.core.proof.estimate import Estimate
+from ttz.engines.scheduler.best import Best
+
+
+def best_within(lower, upper, entropy=1e3):
+    best = Best(entropy)
+    best.add("wmb", Estimate(lower, lower, upper), is_value=False)
+    return best
+
+
+def test_bounds_that_exclude_each_other_raise():
+    with pytest.raises(AssertionError, match=r"exclude each other.*bug in ttz\n.*from wmb and wmb, and from tt"):
+        best_within(1.0, 2.0).add("tt", Estimate(2.7, 2.5, 3.0), is_value=False)
+
+
+def test_each_end_comes_from_the_engine_that_is_best_on_it():
+    best = best_within(1.0, 2.0)
+    best.add("tt", Estimate(1.6, 1.5, 3.0), is_value=True)
+    assert (*best.interval, best.bounds.lower_from, best.bounds.upper_from) == (1.5, 2.0, "tt", "wmb")
+
+
+def test_a_value_never_moves_a_bound():
+    best = best_within(10.0, 20.0)
+    best.add("tt", Estimate(12.0, error_estimate=0.0), is_value=True)
+    assert (*best.interval, best.value) == (10.0, 20.0, 12.0)
+
+
+def test_a_value_far_outside_the_bounds_is_not_used():
+    best = best_within(1.0, 2.0)
+    best.add("tt", Estimate(5.0, error_estimate=1e-9), is_value=True)
+    assert (best.value, best.chosen.source) == (1.5, "midpoint")
+    best.add("bp", Estimate(1.2), is_value=True)
+    assert (best.value, best.chosen.source, best.error) == (1.2, "bp", pytest.approx(1))
+
+
+def test_a_value_below_a_known_weight_is_raised_and_loses_its_evidence():
+    best = best_within(10.0, 20.0)
+    best.add("tt", Estimate(9.0, error_estimate=1e-9), is_value=True)
+    assert (best.value, best.error) == pytest.approx((10, 10))
+
+
+def test_a_well_founded_value_far_above_enlarges_the_error():
+    best = best_within(10.0, 20.0)
+    best.add("tt", Estimate(11.0, error_estimate=1e-9), is_value=True)
+    best.add("smc", Estimate(13.0, error_estimate=0.1), is_value=True)
+    assert 1 < best.error <= 2
+
+
+def test_an_interval_far_wider_than_the_entropy_is_represented_by_its_lower_end():
+    assert best_within(10.0, 500.0, entropy=20.0).chosen[:2] == ("lower", 10.0)
