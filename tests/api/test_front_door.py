@@ -9,9 +9,8 @@ import pytest
 import ttz
 from tests.oracles import true_log_z, true_marginal
 from ttz.api import inference
-from ttz.api.methods import METHODS
+from ttz.api.methods import METHODS, get_method
 from ttz.api.sampling import Samples
-from ttz.api.methods import get_method
 from ttz.core.proof.estimate import Estimate
 from ttz.models import grid, sherrington_kirkpatrick, torus
 
