@@ -146,7 +146,7 @@ def adapters():
         torch_gradient(f, arrays) for f in (partial(ttz.torch.log_z, chain), lambda t: forward_algorithm(*t))
     )
     yield "`ttz.torch`, 32 chains of 9 labels", ours, "the forward algorithm in PyTorch", theirs, 1.0
-    scores, table, sweeps = training.images(8, 21)[1], training.COUPLING * np.eye(21), 20
+    scores, table, sweeps = training.images(8, 21)[1], training.COUPLING * np.eye(21), 100
     bp = ttz.prepare(training.structure(21), "bp", max_sweeps=sweeps, step_tol=1e-300, **ONE)
     ours = partial(bp.log_z, [scores.numpy(), np.broadcast_to(table, (len(training.EDGES), 21, 21))], True)
     yield (
