@@ -181,6 +181,9 @@ TRACERS = {
         lambda x: log_z(x), tracing_mode="symbolic", _allow_non_fake_inputs=True
     )(example),
     "export": lambda example: torch.export.export(Layer(), (example,)).module(),
+    "dynamic export": lambda x: torch.export.export(
+        Layer(), (x[:2],), dynamic_shapes=[{0: torch.export.Dim("n")}]
+    ).module(),
     "compile": lambda _: torch.compile(Layer(), fullgraph=True, backend="aot_eager"),
     "dynamic compile": lambda _: torch.compile(Layer(), fullgraph=True, dynamic=True, backend="aot_eager"),
 }

@@ -33,3 +33,9 @@ def test_without_strict_a_member_that_fails_gets_belief_propagation(options):
     value, accuracy, fields, _ = evaluate(plan, tables, True, False, float)
     assert value == pytest.approx([expected.result.log_z] * 2, abs=0.5) and not accuracy[:, 3].any()
     assert fields[1] == pytest.approx(np.array(expected.variables[:]), abs=1e-2)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_model_without_tables(strict):
+    value, accuracy = evaluate(ttz.prepare(ttz.MRF([2, 3])), [], False, strict, float)
+    assert value.shape == () and accuracy[0] <= np.log(6) <= accuracy[1] and value == pytest.approx(np.log(6))

@@ -80,6 +80,9 @@ def evaluate(
         array = np.broadcast_to(np.where(mask, -np.inf, array) if mask.any() else array, batch + group.tables.shape)
         flat.append(array.reshape(math.prod(batch), *group.tables.shape))
     found = plan.log_z(flat, gradient) if strict else _within_step_budget(plan, flat, gradient)
+    if not flat:  # with no tables there was no batch axis
+        figures: dict[str, Any] = {name: np.atleast_1d(getattr(found, name)) for name in ("log_z", *Accuracy._fields)}
+        found = replace(found, **figures)
     if strict:
         _require_accuracy(plan, found)
     _warn_of_bad_members(found)

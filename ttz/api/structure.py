@@ -50,14 +50,14 @@ def batch_size(model: MRF, shapes: Sequence[tuple[int, ...]]) -> int | None:
         )
     size = None
     for g, (group, shape) in enumerate(zip(model.groups, shapes, strict=True)):
-        if shape == group.tables.shape:
+        if len(shape) == group.tables.ndim and shape == group.tables.shape:  # or a traced batch size would be compared
             continue
         if shape[1:] != group.tables.shape:
             raise ValueError(
                 f"log_tables[{g}] has shape {shape}. It needs the shape {group.tables.shape} of "
                 f"model.groups[{g}].tables, with one more leading axis for a batch."
             )
-        if size not in (None, shape[0]):
+        if size is not None and size != shape[0]:
             raise ValueError(f"log_tables[{g}] holds a batch of {shape[0]}, but an earlier array one of {size}")
         size = shape[0]
     return size

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ttz.core.errstate import default_errstate
 from ttz.models.mrf import MRF
 
 
+@default_errstate()
 def from_pyagrum(network: Any, evidence: Mapping[Any, Any] | None = None) -> MRF:
     """A pyAgrum ``BayesNet`` or ``MarkovRandomField``.
 
