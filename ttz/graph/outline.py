@@ -34,22 +34,19 @@ class Outline(NamedTuple):
     cut_bits
         A guess at log2 of the joint states on the widest cut of a good sweep: those of the largest set of variables at
         one distance from a remote one. None if the graph has few tables, or the look was not affordable.
-    component_sizes, labels
-        The number of variables in each connected component, and each variable's component. Both are None where
-        ``cut_bits`` is.
+    thickness
+        That cut's square over the number of variables in its component: 1 on a square lattice, 4 on a torus, and
+        growing with the side on a cube. Infinite where ``cut_bits`` is None.
+    labels
+        The number of each variable's connected component; None where ``cut_bits`` is.
     """
 
     free: int
     bits: float
     pairs: int
     cut_bits: float | None = None
-    component_sizes: np.ndarray | None = None
+    thickness: float = math.inf
     labels: np.ndarray | None = None
-
-    @property
-    def thickness(self) -> float:
-        """The cut's square over the number of variables: 1 on a square lattice, 4 on a torus, and growing on a cube."""
-        return math.inf if self.cut_bits is None else self.cut_bits**2 * self.free / self.bits**2
 
     @property
     def is_surface(self) -> bool:
@@ -83,4 +80,5 @@ def _with_cut(outline: Outline, graph: FactorGraph, bits: np.ndarray) -> Outline
     distances = dijkstra(links, indices=remote, unweighted=True)
     reached = np.isfinite(distances)
     cut_bits = float(np.bincount(distances[reached].astype(np.int64), bits[reached]).max())
-    return outline._replace(cut_bits=cut_bits, component_sizes=sizes, labels=labels)
+    thickness = cut_bits**2 * int(reached.sum()) / float(bits[reached].sum()) ** 2 if cut_bits else math.inf
+    return outline._replace(cut_bits=cut_bits, thickness=thickness, labels=labels)

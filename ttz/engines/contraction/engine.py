@@ -84,7 +84,8 @@ class Contraction(Engine):
             return 0.0
         if any(group.tables.ndim > 3 or group.tables.min() == -math.inf for group in graph.groups):
             return 0.0
-        return _WORK_PER_CUT_STATE * graph.n_factors * 2 ** min(outline.cut_bits, 200)
+        bits = outline.cut_bits / math.sqrt(max(outline.thickness, 1))  # a tree can do far better on irregular graphs
+        return _WORK_PER_CUT_STATE * graph.n_factors * 2 ** min(bits, 200)
 
     def _work(self) -> float:
         """Under a time limit an executor may have a worker for every slice, so only the clock can tell."""
