@@ -19,7 +19,8 @@ from benchmarks.common import header, row
 from ttz.api.methods import get_method
 from ttz.api.solve import estimate_model
 from ttz.core import prices
-from ttz.core.budget import BudgetError, blas_threads, open_budget
+from ttz.core.blas import blas_threads
+from ttz.core.budget import BudgetError, open_budget
 from ttz.models import cube, grid, sherrington_kirkpatrick
 
 EFFORT = 0.04

@@ -22,7 +22,8 @@ from benchmarks.common import header, peak_gigabytes, row
 from ttz.api.graphs import open_graph
 from ttz.api.methods import METHODS, get_method
 from ttz.api.survey import describe
-from ttz.core.budget import Budget, blas_threads, open_budget
+from ttz.core.blas import blas_threads
+from ttz.core.budget import Budget, open_budget
 from ttz.core.options import Options
 from ttz.models import cube, grid, sherrington_kirkpatrick
 from ttz.models.mrf import FactorGroup

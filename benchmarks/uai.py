@@ -20,7 +20,7 @@ import numpy as np
 
 import ttz
 from benchmarks.common import header, isolated, row, timed
-from ttz.core.budget import blas_threads
+from ttz.core.blas import blas_threads
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import evidence_beside
 

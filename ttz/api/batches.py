@@ -113,17 +113,18 @@ def batch(
     settings = job_options(method, options)
     keyed = models.items() if isinstance(models, Mapping) else enumerate(models)
     jobs = ((key, Job(source, method, settings, applies_evidence(source, evidence))) for key, source in keyed)
+    count = len(models) if isinstance(models, Sized) else 0
     if executor is None and "threads" not in options:
         errands = ((key, _Errand(job), _is_portable(job.source)) for key, job in jobs)
         processes = process_count(None, "memory_limit" in options)
-        outcomes = (_outcome(key, answer) for key, answer in run_on_cores(errands, processes, in_flight))
+        outcomes = (_outcome(key, answer) for key, answer in run_on_cores(errands, processes, in_flight, count=count))
     else:
         outcomes = run_jobs(jobs, executor, in_flight)
     if not progress:
         return outcomes
     from tqdm import tqdm
 
-    return iter(tqdm(outcomes, total=len(models) if isinstance(models, Sized) else None, unit="model"))
+    return iter(tqdm(outcomes, total=count or None, unit="model"))
 
 
 def _is_portable(source: Source) -> bool:

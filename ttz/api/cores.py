@@ -25,6 +25,8 @@ _DEFAULT_PROCESSES = 4
 """The most processes unless ``threads`` asks for more. Each may use the whole ``memory_limit``."""
 _START_AFTER = 1.0
 """Seconds of jobs after which the processes are started: about what it takes one to import ttz."""
+_TRIAL, _LONG_BATCH = 0.2, 4.0
+"""Or after the first of these, if the jobs so far forecast more than the second."""
 _SHORTEST_JOB = 0.005
 """Seconds. Sending a shorter job costs a large share of running it."""
 _IDLE_SECONDS = 60
@@ -40,12 +42,16 @@ def process_count(threads: int | None, memory_is_limited: bool) -> int:
 
 
 def run_on_cores(
-    jobs: Iterable[tuple[Key, Callable[[], Any], bool]], processes: int, in_flight: int, seconds_each: float = 0.0
+    jobs: Iterable[tuple[Key, Callable[[], Any], bool]],
+    processes: int,
+    in_flight: int,
+    seconds_each: float = 0.0,
+    count: int = 0,
 ) -> Generator[tuple[Key, Any], None, None]:
     """For each (key, job, whether it may be sent to another process), the key and the job's value, in order.
 
-    ``seconds_each`` is a forecast, until jobs have been timed. A job that fails in another process, or on the way, is
-    run again here, where it may raise.
+    ``seconds_each`` is a forecast, until jobs have been timed, and ``count`` is their number if that is known. A job
+    that fails in another process, or on the way, is run again here, where it may raise.
     """
     if processes == 1:
         yield from ((key, job()) for key, job, _ in jobs)
@@ -62,7 +68,7 @@ def run_on_cores(
 
     try:
         for key, job, portable in jobs:
-            pool = _pool_of(os.getpid(), os.getcwd(), processes)
+            pool = _pool_of(os.getpid(), os.stat(os.curdir).st_ino, processes)
             if portable and seconds_each >= _SHORTEST_JOB and (future := pool.submit(job)) is not None:
                 sent.append((key, job, future))
                 yield from collect(window - 1)
@@ -74,7 +80,7 @@ def run_on_cores(
             spent, timed = spent + seconds, timed + 1
             seconds_each = spent / timed
             if portable and seconds >= _SHORTEST_JOB:
-                pool.count(seconds)
+                pool.count(seconds, seconds_each * max(count - timed, 0))
             yield key, value
         yield from collect(0)
     except Exception:  # the caller's iterable has failed: hand over the work already paid for
@@ -94,11 +100,11 @@ class _Pool:
         self._greeting: Future = Future()
         self._last_use = 0.0
 
-    def count(self, seconds: float) -> None:
-        """Note the time of a job that could have been sent. Where processes cannot be started, none ever is."""
+    def count(self, seconds: float, to_come: float) -> None:
+        """Note the time of a job that could have been sent. Where processes cannot be started, no job is."""
         with self._lock:
             self._counted += seconds
-            if self._executor is None and self._counted > _START_AFTER:
+            if self._executor is None and self._counted > (_TRIAL if to_come > _LONG_BATCH else _START_AFTER):
                 from loky import ProcessPoolExecutor
 
                 self._counted, self._last_use = 0.0, time.monotonic()
@@ -130,7 +136,7 @@ class _Pool:
 
 
 @cache
-def _pool_of(process: int, folder: str, size: int) -> _Pool:
+def _pool_of(process: int, folder: int, size: int) -> _Pool:
     """A forked process must not use its parent's pool, and a job may read a relative path."""
     return _Pool(size)
 

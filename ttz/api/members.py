@@ -285,7 +285,8 @@ def _answers(
     outcomes: Any
     if executor is None:
         portable = len(order) > length
-        outcomes = run_on_cores(((own, job, portable) for own, job in tasks()), processes, in_flight, turns * work)
+        jobs = ((own, job, portable) for own, job in tasks())
+        outcomes = run_on_cores(jobs, processes, in_flight, turns * work, len(order) // length)
     else:
         outcomes = ((own.key, own.result or RuntimeError(own.error)) for own in run_jobs(tasks(), executor, in_flight))
     with closing(outcomes):

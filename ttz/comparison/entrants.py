@@ -16,7 +16,7 @@ import numpy as np
 
 from ttz.api.batches import Job, Model, failure_text, job_options
 from ttz.api.methods import get_method
-from ttz.core.budget import blas_threads
+from ttz.core.blas import blas_threads
 from ttz.core.claims import field_of, read_claim, real_number
 from ttz.core.result import Result, plain
 

@@ -6,7 +6,8 @@ import warnings
 
 import numpy as np
 
-from ttz.core.budget import Budget, BudgetError, blas_threads
+from ttz.core.blas import blas_threads
+from ttz.core.budget import Budget, BudgetError
 from ttz.core.errstate import default_errstate
 from ttz.core.options import check_number
 from ttz.engines.transfer.gauge.fill import make_matrices, split_tables

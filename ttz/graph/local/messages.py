@@ -12,7 +12,7 @@ from functools import reduce
 import numpy as np
 
 from ttz.core import prices
-from ttz.core.budget import Budget
+from ttz.core.budget import Budget, BudgetError
 from ttz.graph.distributions import softmax
 from ttz.graph.local.pair_tables import PairTables, pair_tables, setup_cost
 from ttz.graph.proof.bounds import total_magnitude
@@ -85,10 +85,6 @@ def _has_moved(old: np.ndarray, new: np.ndarray, step_tol: float) -> np.ndarray:
     return np.abs(new - old) > step_tol * (1 + np.abs(np.maximum(new, old)))
 
 
-class _OutOfTime(Exception):
-    pass
-
-
 class _Meter:
     """Spends the work of a sweep as it is done, and stops a long one when the budget ends, if there is one."""
 
@@ -101,7 +97,7 @@ class _Meter:
         self._budget.spend(work)
         self._done += work
         if self._done > _SHORT_SWEEP and self._budget.exhausted:
-            raise _OutOfTime
+            raise BudgetError("the budget ended during a sweep of the messages")
 
 
 def _send(tables: np.ndarray, incoming: list[np.ndarray], meter: _Meter) -> list[np.ndarray]:
@@ -304,7 +300,7 @@ class MessageNetwork:
                 sums.add(chunk, self._has_zeros)
                 done += 1
                 meter.spend(chunk.work)
-        except _OutOfTime:
+        except BudgetError:
             settled = False
             for chunk in self._senders[done:]:
                 sums.add(chunk, self._has_zeros)

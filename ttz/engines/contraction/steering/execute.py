@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ttz.core.budget import WORK_PER_EFFORT, Budget, blas_threads
+from ttz.core.blas import blas_threads
+from ttz.core.budget import WORK_PER_EFFORT, Budget
 from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
 from ttz.engines.contraction.proof.summation import SliceSum, Summation
