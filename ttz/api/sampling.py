@@ -76,9 +76,9 @@ def sample(model: MRF | SpinModel, count: int, method: str | None = None, **opti
     Parameters
     ----------
     method : str
-        ``"exact"`` draws from a contraction, ``"tt"`` through the trains of a sweep, and ``"ais"`` by annealing.
-        ``"auto"`` takes the best that is affordable. It is the default, unless an option is given that only ``"tt"``
-        has, such as ``max_rank``.
+        ``"exact"`` draws from a contraction, ``"tt"`` through the trains of a sweep, and ``"smc"`` and ``"ais"``
+        by annealing. ``"auto"`` takes the best that is affordable. It is the default, unless an option is given that
+        only ``"tt"`` has, such as ``max_rank``.
     **options
         The method's, such as ``rng``. The limits cover the drawing too.
 

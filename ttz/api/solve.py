@@ -42,7 +42,7 @@ def partition_function(model: MRF | SpinModel, method: str = "auto", **options: 
     method : str
         ``"auto"``, ``"tt"``, ``"exact"`` and ``"wmb"`` prove both bounds, and ``"mean_field"`` the lower one.
         ``"sum_all"``, ``"taylor"``, ``"n_vicinity"``, ``"tap"``, ``"adaptive_tap"``, ``"bp"`` and ``"ais"`` return
-        their published estimate, with infinite bounds.
+        their published estimate, with infinite bounds. ``"smc"`` estimates by population annealing.
     **options
         Each method owns its options (see ``docs/methods.md``). The most used are:
 

@@ -20,7 +20,7 @@ from ttz.core.blas import blas_threads
 from ttz.core.claims import field_of, read_claim, real_number
 from ttz.core.result import Result, plain
 
-RANDOM_METHODS = ("ais", "mean_field", "tap", "adaptive_tap", "n_vicinity")
+RANDOM_METHODS = ("ais", "smc", "mean_field", "tap", "adaptive_tap", "n_vicinity")
 """The methods whose estimate depends on the seed, by sampling or by random starting points."""
 
 

@@ -5,7 +5,7 @@ on what has been found, not on how much budget is left. A longer call therefore 
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from ttz.core.budget import Budget
 from ttz.core.options import Options
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.interval import Interval
+from ttz.graph.montecarlo.search import SharedStates
 from ttz.graph.outline import Outline
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.reduce.progressive import Simplification
@@ -101,7 +102,7 @@ class Problem:
     ``options`` is of the engine's class, if it names one. ``tol`` is the wanted width. ``by_name`` says that the user
     asked for this engine alone, so that it should try even a model that does not suit it, or raise an error that gives
     the reason. An engine that gains by a smaller graph can start from
-    ``simplification.smaller()``.
+    ``simplification.smaller()``. ``states.of(graph)`` has the best state that any engine has found for a graph.
     """
 
     graph: FactorGraph
@@ -114,6 +115,7 @@ class Problem:
     by_name: bool = False
     for_marginals: bool = False
     """Whether marginals will be asked for. If not, an engine may change variables in a way that loses them."""
+    states: SharedStates = field(default_factory=SharedStates)
 
 
 class Engine:

@@ -30,7 +30,9 @@ TABLE = {
     "tap": Entry("estimators.tap:METHOD"),
     "adaptive_tap": Entry("estimators.adaptive_tap:METHOD", "estimators.engines:AdaptiveTAP"),
     "bp": Entry("estimators.bp:METHOD", "estimators.engines:BeliefPropagation"),
-    "ais": Entry("estimators.ais:METHOD", "estimators.engines:Annealing"),
+    "ais": Entry("estimators.ais:METHOD"),
+    "smc": Entry("estimators.smc:METHOD", "estimators.smc:PopulationAnnealing"),
+    "search": Entry(engine="estimators.search:StateSearch"),
 }
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from ttz.core import prices
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.estimators import adaptive_tap, ais, bp, tap
+from ttz.engines.estimators import adaptive_tap, bp, tap
 from ttz.engines.estimators.iterative import StartOptions
 from ttz.engines.estimators.mean_field.tables import best_product
-from ttz.engines.protocol import Draws, Engine, Offer, Problem, Purpose, Step
+from ttz.engines.protocol import Engine, Offer, Problem, Purpose, Step
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 
 _FIRST_SWEEPS = 30
@@ -67,8 +67,21 @@ class MeanField(RepeatedRuns):
 
     purpose, action = "proof", "mean field from several starts"
 
-    def run(self) -> Estimate:
-        return best_product(self.problem.simplification.smaller(), StartOptions(), self.problem.budget)[0]
+    _tried_weight = -math.inf
+
+    def steps(self) -> Iterator[Step]:
+        """Once its own runs have ended, it starts again from each better state that another engine finds."""
+        graph = self.problem.simplification.smaller()
+        if self._work == math.inf and self.problem.states.of(graph).log_weight > self._tried_weight:
+            work = _FIRST_SWEEPS * sweep_work(graph)
+            return iter([Step("proof", "mean field from the best state", work, lambda: self.run(starts=1))])
+        return super().steps()
+
+    def run(self, starts: int | None = None) -> Estimate:
+        states = self.problem.states.of(self.problem.simplification.smaller())
+        self._tried_weight = states.log_weight
+        options = StartOptions() if starts is None else StartOptions(starts=starts, max_sweeps=_FIRST_SWEEPS)
+        return best_product(states.graph, options, self.problem.budget, states)[0]
 
 
 class BeliefPropagation(RepeatedRuns):
@@ -111,20 +124,3 @@ class AdaptiveTAP(RepeatedRuns):
         plain, found = (method.solve(graph, options, budget) for method in (tap.METHOD, adaptive_tap.METHOD))
         settled = found.converged and math.isfinite(plain.log_z)
         return replace(found, error_estimate=abs(found.log_z - plain.log_z) / 3 if settled else None)
-
-
-class Annealing(RepeatedRuns):
-    """Annealed importance sampling, with more steps each time."""
-
-    action = "annealed importance sampling"
-
-    def run(self) -> Estimate | None:
-        found = ais.anneal_within(self.problem.simplification.smaller(), self.problem.budget)
-        return found and replace(found, error_estimate=found.details.get("error_estimate"))
-
-    def samples(self, count: int) -> Offer[Draws]:
-        graph, budget = self.problem.graph, self.problem.budget
-        error = self.latest.error_estimate if self.latest and self.latest.error_estimate else math.inf
-        return Offer(
-            _FIRST_SWEEPS * sweep_work(graph), error, lambda: ais.sample(graph, count, ais.AISOptions(), budget)
-        )

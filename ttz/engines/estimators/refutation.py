@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ttz.core.budget import Budget
 from ttz.core.proof.estimate import Estimate
-from ttz.graph.montecarlo.search import GoodStates, could_be_beaten
+from ttz.graph.montecarlo.search import GoodStates
 from ttz.graph.proof.factor_graph import FactorGraph
 
 _HARMLESS = 0.01
@@ -13,10 +13,14 @@ _HARMLESS = 0.01
 
 
 def checked_by_search(estimate: Estimate, graph: FactorGraph, budget: Budget) -> Estimate:
-    """:func:`checked_against` what a short search finds, if the estimate claims to have converged without a bound."""
-    if not estimate.converged or estimate.lower > -math.inf or not could_be_beaten(graph, estimate.log_z):
-        return estimate
+    """:func:`checked_against` what a short search finds, if the estimate claims to have converged without a bound.
+
+    A method that gives an error estimate has checked it already.
+    """
     states = GoodStates(graph)
+    is_unchecked = estimate.converged and estimate.lower == -math.inf and estimate.error_estimate is None
+    if not is_unchecked or not states.could_outweigh(estimate.log_z):
+        return estimate
     states.search_briefly(budget.work, budget)
     return checked_against(estimate, states)
 

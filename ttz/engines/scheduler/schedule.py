@@ -17,6 +17,7 @@ from ttz.engines.scheduler import tuning
 from ttz.engines.scheduler.best import Best
 from ttz.engines.scheduler.priority import Line, Priority, priority, work_to_finish
 from ttz.graph.costs import crude_work
+from ttz.graph.montecarlo.search import SharedStates
 from ttz.graph.outline import outline_of
 from ttz.graph.proof.bounds import simple_bounds
 from ttz.graph.proof.factor_graph import FactorGraph
@@ -75,7 +76,7 @@ class Schedule:
     ) -> None:
         tol = options.tol if isinstance(options, IntervalOptions) else 0.0
         self.budget, self.tol = budget, max(tol, _ABOVE_INPUT_ERROR * 2 * graph.error)
-        outline, simplification = outline_of(graph, budget), Simplification(graph)
+        outline, simplification, states = outline_of(graph, budget), Simplification(graph), SharedStates()
         self.best = Best(outline.bits * math.log(2))
         self.engines: dict[str, Engine] = {}
         self._is_trivial = is_trivial(graph)
@@ -84,7 +85,7 @@ class Schedule:
         for name, engine in (*crude.items(), *asked.items()):
             own = _options_for(engine, options)
             self.engines[name] = engine(
-                Problem(graph, own, tol, budget, self.best, outline, simplification, by_name, for_marginals)
+                Problem(graph, own, tol, budget, self.best, outline, simplification, by_name, for_marginals, states)
             )
         self._seed = int(budget.rng.integers(2**63))
         self._generators: dict[str, np.random.Generator] = {}

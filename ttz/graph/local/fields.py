@@ -250,7 +250,7 @@ def _first_entries(graph: FactorGraph) -> float:
 
 
 def _row_order(graph: FactorGraph, offsets: np.ndarray) -> _RowOrder:
-    """The colour with the most joint states comes first, since annealing sums that one out."""
+    """The colour with the most joint states comes first."""
     counts = graph.cardinalities
     links = neighbours(graph.n_variables, (group.scopes for group in graph.groups))
     linked, colours = np.flatnonzero(np.diff(links.indptr)), np.zeros(graph.n_variables, dtype=np.int64)

@@ -4,14 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.graph.distributions import normalised, point_masses, unary_logs
-from ttz.graph.local.annealing import anneal
 from ttz.graph.local.fields import LocalFields
 from ttz.graph.local.messages import belief_propagation, sweep_work
 from ttz.graph.proof.factor_graph import FactorGraph
 
 _MESSAGE_SWEEPS, _COOLING_SWEEPS, _CHAINS = 50, 200, 7
+_LAST_PENALTY = 10.0
+"""The nats that a zero costs at the end of cooling."""
 _SWEEP_SHARE = 0.02
 """The nominal seconds that a sweep of all default starts should take."""
 
@@ -50,5 +52,22 @@ def _endless_points(graph: FactorGraph, fields: LocalFields, budget: Budget, max
     while True:
         with budget.at_most(budget.remaining / 8):
             count = min(_CHAINS, batch_size(fields, budget))
-            masses = anneal(graph, fields, count, min(max_sweeps, _COOLING_SWEEPS), budget).masses
+            masses = _cooled_states(graph, fields, count, min(max_sweeps, _COOLING_SWEEPS), budget)
         yield from masses.T
+
+
+def _cooled_states(graph: FactorGraph, fields: LocalFields, count: int, sweeps: int, budget: Budget) -> np.ndarray:
+    """Point masses after greedy sweeps under fading noise. They take too little time to repay loading the compiler."""
+    sizes = graph.cardinalities
+    q = point_masses(sizes, budget.rng.integers(sizes[:, None], size=(len(sizes), count)))[fields.order]
+    work = fields.sweep_work(count) + 3 * q.size * prices.FUNCTION
+    hottest = max(float(np.ptp(block.log_weights(q), axis=0).mean()) for block in fields.blocks)
+    for progress in np.linspace(0.0, 1.0, max(min(sweeps, int(budget.remaining / work)), 1)):
+        for block in fields.blocks:
+            logs = block.log_weights(q) / max(hottest, 2.0) ** (1 - progress)
+            if fields.has_zeros:
+                logs -= _LAST_PENALTY * progress * block.violations(q)
+            chosen = (logs + budget.rng.gumbel(size=logs.shape)).argmax(axis=0)
+            block.of(q)[...] = chosen == np.arange(block.size)[:, None, None]
+        budget.spend(work)
+    return q[fields.place]

@@ -10,7 +10,7 @@ from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.graph.montecarlo import tuning
 from ttz.graph.montecarlo.flat import Flattened, flatten, flattening_cost
-from ttz.graph.proof.bounds import table_tops
+from ttz.graph.proof.bounds import state_lower, table_tops
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import entries_at, in_tables
 from ttz.graph.reduce.steering.allowed import search_allowed_state
@@ -33,22 +33,24 @@ def weighing_work(graph: FactorGraph) -> float:
     return sum(6 * prices.CALL + prices.GATHER * (g.scopes.size + 4 * len(g.scopes)) for g in graph.groups)
 
 
-def could_be_beaten(graph: FactorGraph, log_z: float) -> bool:
-    """Whether one state might outweigh this value of the model's ln Z: on a warm model, none can."""
-    return log_z < graph.constant + sum(float(table_tops(group.tables).sum()) for group in graph.groups)
+def waive_loading(budget: Budget) -> None:
+    """Do not charge this call for loading the compiler. The charge is there to steer a choice, and it has none."""
+    _LOADED.add(budget)
 
 
 class GoodStates:
     """The best state that anyone has offered for a graph. All engines that work on the graph share one of these.
 
     ``best`` is None until a state of positive weight is known. ``log_weight`` is that of the tables, without the
-    graph's constant. ``source`` names what found the state.
+    graph's constant. ``source`` names what found the state. ``repeats`` counts the runs from random states that have
+    ended near that state, which is evidence that no much better one exists.
     """
 
     def __init__(self, graph: FactorGraph) -> None:
         self.graph = graph
         self.best: np.ndarray | None = None
         self.log_weight, self.source = -math.inf, "none"
+        self.repeats = 0
         self._flat: Flattened | None = None
         # The search's own best, in which a zero counts as a finite penalty.
         self._centre, self._score = np.zeros(graph.n_variables, dtype=np.int64), -math.inf
@@ -58,8 +60,14 @@ class GoodStates:
         budget.spend(weighing_work(self.graph))
         value = log_weight(self.graph, state)
         if value > self.log_weight:
+            self.repeats *= self._is_near_best(state)
             self.best, self.log_weight, self.source = np.array(state, dtype=np.int64), value, source
         return value
+
+    def proved_lower(self, budget: Budget) -> float:
+        """A proved lower bound on the ln Z of the graph's tables, from the best state."""
+        budget.spend(weighing_work(self.graph))
+        return -math.inf if self.best is None else state_lower(self.graph, self.best)
 
     def repair(self, hint: np.ndarray, source: str, budget: Budget) -> np.ndarray | None:
         """Offer and return a state of positive weight near ``hint``, if clause learning finds one within the budget."""
@@ -83,6 +91,19 @@ class GoodStates:
             self._flat = flatten(self.graph)
         return self._flat
 
+    def could_outweigh(self, log_z: float) -> bool:
+        """Whether one state might outweigh this value of the model's ln Z. On a warm model, none can."""
+        return log_z < self.graph.constant + self._peak
+
+    @cached_property
+    def _peak(self) -> float:
+        return sum(float(table_tops(group.tables).sum()) for group in self.graph.groups)
+
+    @property
+    def first_search_work(self) -> float:
+        """The nominal seconds of a search that is just worth starting."""
+        return max(tuning.FIRST_SEARCH_WORK, 2 * tuning.SHORTEST_RUN * self.pass_work)
+
     @cached_property
     def pass_work(self) -> float:
         """Nominal seconds of as many tabu moves as there are variables."""
@@ -100,18 +121,23 @@ class GoodStates:
         movable = np.count_nonzero(in_tables(graph))
         end, before = budget.work + work, self._score
         longest = max(_LONGEST_RUN, 3 * self.pass_work)
+        least_ratio = tuning.SHORTEST_RUN / tuning.LONGEST_RUN
         scale, penalty = self._scale_and_penalty
         while True:
             limit = min(end - budget.work, budget.remaining, longest)
-            passes = 1 / rng.uniform(1 / tuning.LONGEST_RUN, 1 / tuning.SHORTEST_RUN)
+            is_fresh = start is None and (rng.random() < tuning.FRESH_STARTS or not self._has_start)
+            # Each octave of lengths gets the same work.
+            passes = tuning.SHORTEST_RUN / (1.0 if is_fresh else rng.uniform(least_ratio, 1.0))
             draws = rng.random(int(movable * min(passes, 2 * limit / self.pass_work)) + 1)
             tenure = int(max(tuning.LONGEST_TENURE * movable, 2.0) ** rng.uniform(0.3, 1.0))
             ties = _TIE * scale * rng.random(flat.offsets[-1])
-            start = self._next_start(rng) if start is None else np.array(start, dtype=np.int64)
+            if start is None:
+                start = rng.integers(graph.cardinalities) if is_fresh else self._near_the_best(rng)
             state, score, visits = tabu_run(flat, start, penalty, tenure, draws, ties, limit / tuning.VISIT_WORK)
             budget.spend(visits * tuning.VISIT_WORK + 30 * prices.CALL + (len(draws) + len(ties)) * prices.FUNCTION)
             if score > self._score:
                 self.offer(state, "tabu search", budget)
+            self.repeats += is_fresh and self._is_near_best(state)
             if score >= self._score - _TIE * scale:
                 self._centre, self._score = state, max(score, self._score)
             start = None
@@ -128,11 +154,20 @@ class GoodStates:
         if self.graph.groups and tuning.SHORTEST_RUN * self.pass_work <= work and budget.affords(setup + work, memory):
             self.search(min(work, tuning.MOST_QUICK_PASSES * self.pass_work), budget.rng, budget)
 
-    def _next_start(self, rng: np.random.Generator) -> np.ndarray:
-        """A random state; or a good one, with a random share of its variables drawn anew."""
+    def _is_near_best(self, state: np.ndarray) -> bool:
+        if self.best is None:
+            return False
+        return bool(
+            np.count_nonzero(state != self.best) <= tuning.NEAR * np.count_nonzero(self.graph.cardinalities > 1)
+        )
+
+    @property
+    def _has_start(self) -> bool:
+        return self.best is not None or self._score > -math.inf
+
+    def _near_the_best(self, rng: np.random.Generator) -> np.ndarray:
+        """The best state, or the search's latest of equal score, with up to 40% of its variables drawn anew."""
         drawn = rng.integers(self.graph.cardinalities)
-        if (self.best is None and self._score == -math.inf) or rng.random() < tuning.FRESH_STARTS:
-            return drawn
         centre = (
             self.best if self.best is not None and (self._score == -math.inf or rng.random() < 0.5) else self._centre
         )
@@ -148,3 +183,15 @@ class GoodStates:
         if not spans.any():
             return 1.0, 1.0
         return float(np.median(spans[spans > 0])), 2 * np.bincount(flat.link_variables, spans[flat.link_tables]).max()
+
+
+class SharedStates:
+    """The :class:`GoodStates` of each form of one model's graph, such as the given and the simplified one."""
+
+    def __init__(self) -> None:
+        self._all: list[GoodStates] = []
+
+    def of(self, graph: FactorGraph) -> GoodStates:
+        if not any(states.graph is graph for states in self._all):
+            self._all.append(GoodStates(graph))
+        return next(states for states in self._all if states.graph is graph)

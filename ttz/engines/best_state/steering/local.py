@@ -11,15 +11,15 @@ from ttz.engines.best_state.steering.exact import exact_best
 from ttz.engines.best_state.steering.incumbent import Incumbent
 from ttz.graph.colouring import neighbours
 from ttz.graph.costs import linking_cost
-from ttz.graph.local.annealing import anneal, step_work
-from ttz.graph.local.fields import LocalFields, setup_cost
+from ttz.graph.montecarlo.annealing import Run, anneal
+from ttz.graph.montecarlo.sampler import BLOCK, Sampler, sampler_cost
+from ttz.graph.montecarlo.search import GoodStates
 from ttz.graph.paths import dijkstra
 from ttz.graph.proof.bounds import table_floors, table_tops
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.graph.proof.states import best_states, entries_at, state_offsets
+from ttz.graph.proof.states import entries_at, state_offsets
 from ttz.graph.reduce import STEEP, Trail, restrict, simplify
 
-_CHAINS = 32
 _FEW_STEPS = 50
 _COLD_RANGE = 60.0
 """Annealing ends where a typical variable's tables span this many nats, for up to four tables."""
@@ -38,35 +38,26 @@ def typical_span(graph: FactorGraph) -> float:
 
 
 class AnnealedSearch:
-    """Gibbs chains on a colder copy of the graph. ``least_work`` pays for a short run; it is 0 if none fits."""
+    """Population annealing to a low temperature, then tabu search. ``least_work`` is 0 if no run fits."""
 
     def __init__(self, best: Incumbent) -> None:
-        self.best, self.least_work = best, 0.0
-        graph, budget = best.graph, best.budget
-        work, memory = setup_cost(graph)
-        memory += 2 * sum(group.tables.nbytes for group in graph.groups)
-        if not budget.affords(1.5 * work, memory):
-            return
-        budget.spend(work)
-        degree = sum(group.scopes.size for group in graph.groups) / graph.n_variables
-        beta = _COLD_RANGE / (max(typical_span(graph), 1e-100) * 2 * math.sqrt(degree))
-        self._cold = graph.with_tables([beta * group.tables for group in graph.groups])
-        self._fields = LocalFields(self._cold)
-        self._most = min(_CHAINS, self._fields.columns_within(budget.memory - memory))
-        self.least_work = _FEW_STEPS * step_work(self._fields, 1) + 4 * best.weighing_work
+        self.best, self.least_work, self._states = best, 0.0, GoodStates(best.graph)
+        if best.budget.affords(*sampler_cost(self._states, best.budget)):
+            self._sampler = Sampler(self._states, best.budget)
+            self.least_work = 2 * self._sampler.work(BLOCK, _FEW_STEPS) + 4 * best.weighing_work
 
     def run(self) -> np.ndarray | None:
-        """The best end of chains that are cooled as slowly as the budget allows. It may not be allowed."""
+        """The best state so far, if there is one."""
         if not self.least_work:
             return None
-        best, budget, count = self.best, self.best.budget, self._most
-        while count > 1 and 10 * _FEW_STEPS * step_work(self._fields, count) > budget.remaining:
-            count //= 2
-        steps = int((budget.remaining - 2 * count * best.weighing_work) / step_work(self._fields, count))
-        if steps < 2:
-            return None
-        ends = best_states(best.graph.cardinalities, anneal(self._cold, self._fields, count, steps, budget).masses)
-        return max(np.ascontiguousarray(ends.T), key=lambda state: best.offer(state, "annealing"))
+        graph, budget, sampler = self.best.graph, self.best.budget, self._sampler
+        degree = sum(group.scopes.size for group in graph.groups) / graph.n_variables
+        path = sampler.path(_COLD_RANGE / (max(typical_span(graph), 1e-30) * 2 * math.sqrt(degree)))
+        ends = anneal(sampler, Run(path, sampler.steps_within(BLOCK, budget.remaining / 2) + 1, 1, BLOCK))
+        self._states.search(budget.remaining, budget.rng, budget, sampler.offer_best(ends.chains, "annealing"))
+        if self._states.best is not None:
+            self.best.offer(self._states.best, "annealing")
+        return self._states.best
 
 
 class Neighbourhoods:

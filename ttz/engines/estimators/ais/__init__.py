@@ -5,34 +5,35 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ttz.core import prices
-from ttz.core.budget import Budget, BudgetError
+from ttz.core.budget import Budget
 from ttz.core.options import OptionError, Options, check_count
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.estimators.ais.bases import FIT_SHARE, choose_strata, uniform_strata
-from ttz.engines.estimators.ais.strata import ChainEnds, Strata, run_strata
-from ttz.engines.estimators.refusals import local_fields
+from ttz.engines.estimators.ais.bases import Fit, fit_strata, fitting_cost
+from ttz.engines.estimators.ais.strata import ChainEnds, run_strata
 from ttz.engines.estimators.refutation import checked_against
 from ttz.engines.method import Method
 from ttz.engines.protocol import Draws
-from ttz.graph.local.annealing import step_work
-from ttz.graph.local.fields import LocalFields, setup_cost
-from ttz.graph.montecarlo.search import GoodStates
+from ttz.graph.montecarlo.annealing import Run
+from ttz.graph.montecarlo.sampler import BLOCK, Sampler, sampler_cost
+from ttz.graph.montecarlo.search import GoodStates, waive_loading
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import prune
 
-_CHAINS, _FEWEST_CHAINS = 100, 2
+_CHAINS = 100
+_FEWEST_STEPS = 20
+"""Chains are left out, rather than given fewer steps than this."""
 _FITTED_CHAINS, _FITTED_STEPS = 24, 40
 """A smaller run leaves too little for a fit, and starts from the uniform distribution."""
-_FITTED_DOUBT = 2.0
+_FIT_SHARE = 0.4
+"""Fitting may take this share of the budget."""
+_FITTED_FACTOR = 2.0
 """From a fitted base, chains reach the lesser modes rarely and with large weights, which their scatter understates."""
 _SETTLED_ERROR = 0.5
-_FINE_ERROR, _MOST_RUNS = 0.01, 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class AISOptions(Options):
-    """``steps`` temperatures with one sweep each, on ``chains`` chains: by default 100, or fewer to fit the budget.
+    """``steps`` temperatures with one sweep each, on ``chains`` chains: by default 100, or 64 to fit the budget.
 
     The chains start from distributions ``"fitted"`` to the model's modes, or from the ``"uniform"`` one.
     """
@@ -50,101 +51,66 @@ class AISOptions(Options):
             raise OptionError(f"base must be 'fitted' or 'uniform', not {self.base!r}")
 
 
-class Annealer:
-    """Runs on one graph, which share its fields and the fitted strata. ``chains`` is how many a run gets."""
-
-    def __init__(self, graph: FactorGraph, options: AISOptions, budget: Budget) -> None:
-        self.graph, self.budget, self._floor = graph, budget, -math.inf
-        self.fields = fields = local_fields(graph, "ais", budget)
-        budget.require("a sweep of method 'ais'", 2 * step_work(fields, 1), fields.column_bytes)
-        fit = options.base == "fitted" and not fields.has_zeros and fields.moderate
-        fit = fit and min(options.steps, self.steps_within(_FITTED_CHAINS)) >= _FITTED_STEPS
-        affordable = _chains_within(fields, budget.remaining / options.steps / (1 + fit * FIT_SHARE))
-        self.chains = options.chains or min(max(affordable, _FITTED_CHAINS if fit else _FEWEST_CHAINS), _CHAINS)
-        budget.require(f"weighing {self.chains:,} chains", self.chains * 4 * prices.SORT, self.chains * 120)
-        self.fitted: Strata | None = None
-        if fit and min(self.chains, fields.columns_within(budget.memory)) >= _FITTED_CHAINS:
-            chains = min(self.chains, max(affordable, _FITTED_CHAINS))
-            with budget.at_most(budget.remaining * FIT_SHARE):
-                steps = min(options.steps, max(2 * self.steps_within(min(chains, _CHAINS)), _FITTED_STEPS))
-                self.fitted, self._floor = choose_strata(graph, fields, chains, steps, budget)
-
-    def steps_within(self, chains: int) -> int:
-        return int(self.budget.remaining / step_work(self.fields, chains))
-
-    def run(self, steps: int, chains: int, keep: bool = False) -> tuple[Estimate, ChainEnds]:
-        fitted = self.fitted if self.fitted and len(self.fitted.shares) <= chains else None
-        ends = run_strata(
-            self.graph, self.fields, fitted or uniform_strata(self.fields), chains, steps, self.budget, keep
-        )
-        log_z, doubt = ends.log_z, _FITTED_DOUBT if fitted else 1.0
-        error = max(doubt * ends.error_estimate, self._floor - log_z) if log_z > -math.inf else math.inf
-        details = {
-            "chains": len(ends.origins),
-            "steps": ends.steps,
-            "fitted_bases": len(fitted.shares) if fitted else 0,
-            "standard_error": ends.standard_error,
-            "effective_chains": ends.effective_chains,
-            "error_estimate": error + 1e-14 * abs(log_z),
-        }
-        converged = ends.steps == steps and len(ends.origins) == chains and error <= _SETTLED_ERROR
-        return self.graph.lift(
-            Estimate(log_z, converged=bool(converged), details=details, error_estimate=details["error_estimate"])
-        ), ends
+def _prepared(graph: FactorGraph, options: AISOptions, chains: int, budget: Budget) -> tuple[Sampler, Fit | None]:
+    """The sampler, after a short search for a good state; and bases for so many chains, if they are wanted and fit."""
+    waive_loading(budget)
+    states = GoodStates(graph)
+    budget.require("arranging the tables for method 'ais'", *sampler_cost(states, budget))
+    sampler = Sampler(states, budget, sums_out=True)
+    budget.require("a sweep of method 'ais'", sampler.work(BLOCK, 2, calls=2), sampler.memory(BLOCK))
+    states.search_briefly(min(4 * sampler.work(chains, options.steps), 0.6 * budget.remaining), budget)
+    steps = min(options.steps, sampler.steps_within(min(chains, _CHAINS), budget.remaining))
+    work, memory = fitting_cost(sampler, steps)
+    wanted = options.base == "fitted" and chains >= _FITTED_CHAINS and steps >= _FITTED_STEPS
+    if not (wanted and budget.affords(work, memory)):
+        return sampler, None
+    with budget.at_most(_FIT_SHARE * budget.remaining):
+        return sampler, fit_strata(sampler, steps)
 
 
-def _chains_within(fields: LocalFields, work: float) -> int:
-    fixed = step_work(fields, 0)
-    return int((work - fixed) / (step_work(fields, 1) - fixed))
+def _anneal(sampler: Sampler, fit: Fit | None, steps: int, chains: int) -> tuple[Estimate, ChainEnds]:
+    strata = fit.strata if fit is not None and fit.beats_uniform(min(chains, _CHAINS), steps) else None
+    ends = run_strata(sampler, strata, Run(sampler.path(), steps, chains, stages=4))
+    mean, floor = ends.mean, -math.inf if fit is None else fit.floor
+    error = (_FITTED_FACTOR if strata else 1.0) * mean.error_estimate
+    error = max(error, floor - mean.log_z, sampler.precision) if mean.log_z > -math.inf else math.inf
+    details = {
+        "chains": chains,
+        "steps": ends.annealed.steps,
+        "fitted_bases": len(strata.shares) if strata else 0,
+        "standard_error": mean.standard_error,
+        "effective_chains": mean.effective_size,
+    }
+    converged = ends.annealed.steps == steps and error <= _SETTLED_ERROR
+    found = Estimate(mean.log_z, converged=bool(converged), details=details, error_estimate=error)
+    return checked_against(sampler.graph.lift(found), sampler.states), ends
 
 
 def _solve(graph: FactorGraph, options: AISOptions, budget: Budget) -> Estimate:
     graph = prune(graph, budget).graph
     if graph.constant == -math.inf:
         return Estimate(-math.inf, upper=-math.inf)
-    states = GoodStates(graph)
-    states.search_briefly(budget.remaining / 4, budget)
-    annealer = Annealer(graph, options, budget)
-    return checked_against(annealer.run(options.steps, annealer.chains)[0], states)
-
-
-def anneal_within(graph: FactorGraph, budget: Budget) -> Estimate | None:
-    """The default run, then longer ones while the budget lasts and they promise a real gain. None if none fits."""
-    work, memory = setup_cost(graph)
-    if not budget.affords(3 * work, memory):
-        return None
-    graph, options = prune(graph, budget).graph, AISOptions()
-    if graph.constant == -math.inf:
-        return Estimate(-math.inf, upper=-math.inf)
-    try:
-        annealer = Annealer(graph, options, budget)
-    except BudgetError:
-        return None
-    steps, best = options.steps, None
-    for _ in range(_MOST_RUNS):
-        best = annealer.run(steps, annealer.chains)[0]
-        following = min(4 * steps, annealer.steps_within(annealer.chains))
-        if best.details["error_estimate"] <= _FINE_ERROR or following < 2 * steps:
-            break
-        steps = following
-    return best if best is not None and best.log_z > -math.inf else None
+    wanted = options.chains or _CHAINS
+    sampler, fit = _prepared(graph, options, wanted, budget)
+    steps = min(options.steps, _FEWEST_STEPS) if options.chains else options.steps
+    blocks = min(budget.remaining / sampler.work(BLOCK, steps), budget.memory / sampler.memory(BLOCK))
+    chains = min(wanted, BLOCK * max(int(blocks), 1))
+    found = _anneal(sampler, fit, options.steps, chains)[0]
+    return replace(found, converged=False) if chains < (options.chains or 0) else found
 
 
 def sample(graph: FactorGraph, count: int, options: AISOptions, budget: Budget) -> Draws:
     """ln Z, ``count`` states of the graph, and the logs of weights whose mean estimates Z."""
     pruned = prune(graph, budget)
     if pruned.graph.constant == -math.inf:
-        nothing = np.zeros((count, graph.n_variables), int), np.full(count, -np.inf)
-        return Draws(Estimate(-math.inf, upper=-math.inf), *nothing)
-    annealer = Annealer(pruned.graph, replace(options, chains=None), budget)
-    work = _FITTED_STEPS * step_work(annealer.fields, count)
-    budget.require(f"annealing {count:,} chains", work, 24 * count * graph.n_variables)
-    with budget.at_most(0.9 * budget.remaining):
-        steps = max(min(options.steps, annealer.steps_within(count)), 1)
-    estimate, ends = annealer.run(steps, count, keep=True)
-    if len(ends.states) < count:
-        raise BudgetError(f"the limits ended annealing after {len(ends.states):,} samples. Raise effort or time_limit.")
-    return Draws(estimate, pruned.original_states(ends.states), ends.log_weights + pruned.graph.constant)
+        states = np.zeros((count, graph.n_variables), int)
+        return Draws(Estimate(-math.inf, upper=-math.inf), states, np.full(count, -np.inf))
+    sampler, fit = _prepared(pruned.graph, options, max(count, _CHAINS), budget)
+    memory = sampler.memory(count) + 24 * count * graph.n_variables
+    budget.require(f"annealing {count:,} chains", sampler.work(count, min(options.steps, _FEWEST_STEPS)), memory)
+    steps = max(min(options.steps, sampler.steps_within(count, 0.8 * budget.remaining, calls=10)), 1)
+    estimate, ends = _anneal(sampler, fit if count >= _FITTED_CHAINS else None, steps, count)
+    return Draws(estimate, pruned.original_states(ends.states(sampler)), ends.log_weights + pruned.graph.constant)
 
 
 METHOD = Method("ais", AISOptions, _solve, samples=sample)

@@ -5,29 +5,31 @@ the estimate is then hundreds of nats low, with chains that all agree. Nothing h
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import logsumexp
 
-from ttz.core.budget import Budget
 from ttz.engines.estimators.ais.strata import FEWEST_IN_STRATUM, ChainEnds, Strata, run_strata
 from ttz.graph.distributions import point_masses, softmax
-from ttz.graph.local.annealing import GibbsChains, step_work, uniform_base
 from ttz.graph.local.ascent import ascend, mean_field_values
-from ttz.graph.local.fields import LocalFields
-from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.local.fields import LocalFields, setup_cost
+from ttz.graph.montecarlo.annealing import Run
+from ttz.graph.montecarlo.sampler import BLOCK, Sampler
+from ttz.graph.proof.states import state_offsets
 
-FIT_SHARE = 0.4
-"""Fitting takes about this share of the main run's work."""
-
-_MOST_CHAINS, _TRIALS, _QUENCH_SWEEPS = 64, 2, 25
+_TRIALS, _QUENCH_SWEEPS = 2, 25
 _SHORTER = 8
 """A trial has this many times fewer steps than the run."""
+_LEANING_CHAINS, _KNOWN_CHAINS = 24, 16
+"""The starts of the search for modes: so many at each of two temperatures, and so many from the uniform trial."""
+_MOST_MODES = BLOCK // (2 * FEWEST_IN_STRATUM) - 1
 _LOST = 3.0
 """Nats by which the uniform base must fall short to be taken as having lost a mode."""
 _REHEAT = 0.6
+"""The beta from which half of the search's chains are cooled, which carries them over low barriers."""
 _FLOOR = 0.002
 """The uniform distribution's share of each base, so that no state starts out of reach."""
 _LEAK = 0.25
@@ -38,89 +40,112 @@ _APART = 0.02
 """The share of the variables in which two modes differ at least."""
 
 
-def uniform_strata(fields: LocalFields) -> Strata:
-    return Strata(uniform_base(fields), np.ones(1))
+class Fit(NamedTuple):
+    """Fitted strata, the last trial run from them, and one from the uniform base. ln Z is hardly below ``floor``.
 
-
-def choose_strata(
-    graph: FactorGraph, fields: LocalFields, chains: int, steps: int, budget: Budget
-) -> tuple[Strata | None, float]:
-    """Fitted strata for a run of this size on tables without zeros, or None if the uniform base should do as well.
-
-    Also a value that ln Z is unlikely to lie below. A fit can miss modes that chains from the uniform base would
-    find, so it must be much the better in a trial, or show that they lose weight.
+    There are no strata if the search has found nothing that the uniform base would not do as well.
     """
-    count, uniform = min(chains, _MOST_CHAINS, fields.columns_within(budget.memory)), uniform_strata(fields)
+
+    strata: Strata | None
+    trial: ChainEnds | None
+    uniform_trial: ChainEnds
+    floor: float
+
+    def beats_uniform(self, chains: int, steps: int) -> bool:
+        """Whether the trials show that a run of this size from the uniform base would lose weight, or be much noisier.
+
+        A fit can miss modes that chains from the uniform base would find, so it must be much the better.
+        """
+        if self.strata is None or self.trial is None:
+            return False
+        plain, fitted = self.uniform_trial.mean, self.trial.mean
+        variance = float(plain.log_weights.var())
+        lost = max(self.floor, fitted.log_z) > max(plain.log_z, plain.log_weights.mean() + variance / 2) + _LOST
+        plain_error = math.sqrt(math.expm1(min(variance * self.uniform_trial.annealed.steps / steps, 100.0)) / chains)
+        finer = 2 * fitted.standard_error < plain_error and fitted.log_z + 3 * fitted.standard_error >= self.floor
+        return lost or finer
+
+
+def fitting_cost(sampler: Sampler, steps: int) -> tuple[float, float]:
+    """About the nominal seconds and bytes of :func:`fit_strata`. They are infinite if the tables allow no fit."""
+    if sampler.has_zeros or not sampler.is_moderate:
+        return math.inf, math.inf
+    work, memory = setup_cost(sampler.graph)
+    work += sampler.work(BLOCK, (3 / _SHORTER + 2 / 5) * steps + 10 * _QUENCH_SWEEPS, calls=100)
+    return work, memory + 64.0 * BLOCK * float(sampler.graph.cardinalities.sum())
+
+
+def fit_strata(sampler: Sampler, steps: int) -> Fit:
+    """Strata for a run of so many steps, one for each heavy mode. The best state known is one start of the search."""
+    budget, fields = sampler.budget, LocalFields(sampler.graph)
+    budget.spend(fields.setup_work)
+    run = Run(sampler.path(), max(steps // _SHORTER, 1), BLOCK, stages=4)
     with budget.at_most(budget.remaining / 5):
-        plain = run_strata(graph, fields, uniform, count, steps // _SHORTER, budget, keep=True)
+        plain = run_strata(sampler, None, run)
+    known = plain.states(sampler)[np.argsort(-plain.log_weights)[:_KNOWN_CHAINS]]
+    if sampler.states.best is not None:
+        known[-1] = sampler.states.best
     with budget.at_most(budget.remaining / 2):
-        likeliest = plain.states[np.argsort(-plain.log_weights)[: count // 4]]
-        modes, floor = _find_modes(graph, fields, likeliest, count - count // 4, steps // 5, budget)
-    floor = max(floor, _surely_reached(plain))
-    strata, fitted = _fit(graph, fields, modes[:, : count // (2 * FEWEST_IN_STRATUM) - 1], count, steps, budget)
-    if fitted is None:
-        return None, floor
-    variance = float(plain.log_weights.var())
-    lost = max(floor, fitted.log_z) > max(plain.log_z, plain.log_weights.mean() + variance / 2) + _LOST
-    plain_error = math.sqrt(math.expm1(min(variance * plain.steps / steps, 100.0)) / chains)
-    finer = 2 * fitted.standard_error < plain_error and fitted.log_z + 3 * fitted.standard_error > floor
-    return strata if lost or finer else None, max(floor, _surely_reached(fitted))
+        modes, floor = _find_modes(sampler, fields, np.vstack([known, _leaning_states(sampler, steps // 5)]))
+    strata, trial = _improved(sampler, fields, modes, run)
+    means = [ends.mean for ends in (plain, trial) if ends is not None]
+    return Fit(strata, trial, plain, max(floor, *(mean.log_z - 3 * mean.standard_error for mean in means)))
 
 
-def _surely_reached(ends: ChainEnds) -> float:
-    return ends.log_z - 3 * ends.standard_error
+def around_state(sampler: Sampler, state: np.ndarray) -> Strata:
+    """One base that mostly draws this very state. It serves where zeros keep other chains from any allowed state."""
+    counts = sampler.graph.cardinalities
+    return Strata(_base(point_masses(counts, state[:, None]), _uniform(sampler), 0.1 / len(counts)), np.ones(1))
 
 
-def _fit(
-    graph: FactorGraph, fields: LocalFields, modes: np.ndarray, count: int, steps: int, budget: Budget
+def _improved(
+    sampler: Sampler, fields: LocalFields, modes: np.ndarray, run: Run
 ) -> tuple[Strata | None, ChainEnds | None]:
     """One stratum for each mode and a uniform one, improved by trial runs; and the last of those."""
-    uniform, ends = uniform_strata(fields), None
-    strata: Strata | None = Strata(np.hstack([_base(modes, uniform), uniform.bases]), np.ones(modes.shape[1] + 1))
-    symmetric = np.allclose(_conditionals(fields, np.exp(uniform.bases)), np.exp(uniform.bases), rtol=1e-9, atol=0)
+    budget, uniform, ends = sampler.budget, _uniform(sampler), None
+    strata: Strata | None = Strata(_base(np.hstack([modes, uniform]), uniform), np.ones(modes.shape[1] + 1))
+    symmetric = np.allclose(_conditionals(fields, uniform), uniform, rtol=1e-9, atol=0)
     for trial in range(_TRIALS):
         if strata is None or (trial and budget.exhausted):
             break
         with budget.at_most(budget.remaining / (_TRIALS - trial)):
-            ends = run_strata(graph, fields, strata, count, steps // _SHORTER, budget, keep=True)
-        if len(np.unique(ends.origins)) < len(strata.shares):
-            break
+            ends = run_strata(sampler, strata, run)
         groups = _merged(ends, len(strata.shares))
         # The noise of a refitted base would act as a field, and tip all chains into one of several equal modes.
-        strata = _kept_apart(strata, ends, groups) if symmetric else _refitted(graph, fields, ends, groups, budget)
+        strata = _kept_apart(strata, ends, groups) if symmetric else _refitted(sampler, fields, ends, groups)
     return strata, ends
 
 
-def _find_modes(
-    graph: FactorGraph, fields: LocalFields, known: np.ndarray, count: int, sweeps: int, budget: Budget
-) -> tuple[np.ndarray, float]:
-    """Distinct mean-field solutions near the best, by falling value, and the best value.
+def _leaning_states(sampler: Sampler, sweeps: int) -> np.ndarray:
+    """The ends of chains that start leaning to the variables' first or last states, by varying amounts."""
+    leans, offsets = np.linspace(-0.999, 0.999, _LEANING_CHAINS), state_offsets(sampler.graph.cardinalities)
+    starts = _uniform(sampler) * (1 - np.abs(leans))
+    starts[offsets[:-1]] += np.maximum(-leans, 0.0)
+    starts[offsets[1:] - 1] += np.maximum(leans, 0.0)
+    sweeps, ends = min(sweeps, sampler.steps_within(BLOCK, sampler.budget.remaining / 3)), []
+    for warmest in (1.0, _REHEAT):
+        chains = sampler.start(_LEANING_CHAINS, np.log(starts), np.arange(_LEANING_CHAINS))
+        chains.bases, progress = None, np.linspace(0, 1, sweeps + 1)
+        betas = 1 - (1 - warmest) * (1 - progress) * (progress > 0.1)
+        sampler.advance(chains, np.column_stack([betas, 0 * betas, np.ones_like(betas)]))
+        ends.append(sampler.states_of(chains, np.arange(_LEANING_CHAINS)))
+    return np.vstack(ends)
 
-    They start from the ``known`` states and from ``count`` more. Those lean to the first or the last states by varying
-    amounts, and run Gibbs sweeps, half of them from a higher temperature, which carry them over the low barriers.
-    """
-    leans = np.linspace(-0.999, 0.999, count)
-    starts = np.exp(uniform_base(fields)) * (1 - np.abs(leans))
-    for block in fields.blocks:
-        block.of(starts)[0] += np.maximum(-leans, 0.0)
-        block.of(starts)[-1] += np.maximum(leans, 0.0)
-    chains, reheated = GibbsChains(fields, np.log(starts), count, budget.rng), np.arange(count) % 2
-    with budget.at_most(budget.remaining * 2 / 3):
-        for progress in np.linspace(0, 1, sweeps):
-            if budget.exhausted:
-                break
-            chains.sweep(1 - reheated * (1 - _REHEAT) * (1 - progress) * (progress > 0.1))
-            budget.spend(step_work(fields, count))
-    q = np.hstack([chains.q, point_masses(graph.cardinalities, known.T)[fields.order]])
+
+def _find_modes(sampler: Sampler, fields: LocalFields, starts: np.ndarray) -> tuple[np.ndarray, float]:
+    """Distinct mean-field solutions near the best, by falling value, and the best value."""
+    counts, budget = sampler.graph.cardinalities, sampler.budget
+    q = point_masses(counts, starts.T)[fields.order]
     ascend(fields, q, _QUENCH_SWEEPS, 1e-3, budget)
     values = mean_field_values(fields, q, budget)
     kept: list[int] = []
-    apart = max(_APART * np.count_nonzero(graph.cardinalities > 1), 1.0)
+    apart = max(_APART * np.count_nonzero(counts > 1), 1.0)
     for k in np.argsort(-values):
         near = values[k] > values.max() - _NEGLIGIBLE - apart  # mean field's own error grows with the model
-        if not kept or (near and len(kept) < 8 and np.abs(q[:, kept] - q[:, [k]]).sum(axis=0).min() > 2 * apart):
+        wanted = near and len(kept) < _MOST_MODES
+        if not kept or (wanted and np.abs(q[:, kept] - q[:, [k]]).sum(axis=0).min() > 2 * apart):
             kept.append(k)
-    return q[:, kept], float(values.max())
+    return q[:, kept][fields.place], float(values.max())
 
 
 def _merged(ends: ChainEnds, count: int) -> np.ndarray:
@@ -147,12 +172,10 @@ def _kept_apart(strata: Strata, ends: ChainEnds, groups: np.ndarray) -> Strata |
     return Strata(strata.bases[:, [*heads, last]], shares + 0.2 * (np.arange(len(shares)) == len(heads)))
 
 
-def _refitted(
-    graph: FactorGraph, fields: LocalFields, ends: ChainEnds, groups: np.ndarray, budget: Budget
-) -> Strata | None:
+def _refitted(sampler: Sampler, fields: LocalFields, ends: ChainEnds, groups: np.ndarray) -> Strata | None:
     """One base for each group that carries weight: the weighted mean of where its chains ended."""
-    likely = _conditionals(fields, point_masses(graph.cardinalities, ends.states.T)[fields.order])
-    budget.spend(2 * fields.sweep_work(len(ends.states)))
+    likely = _conditionals(fields, point_masses(sampler.graph.cardinalities, ends.states(sampler).T))
+    sampler.budget.spend(fields.sweep_work(len(ends.origins)))
     means, masses = [], []
     for group in np.unique(groups):
         started = groups[ends.origins] == group
@@ -165,16 +188,22 @@ def _refitted(
     if not masses:
         return None
     weighty = np.array(masses) >= max(masses) - _NEGLIGIBLE
-    return Strata(_base(np.column_stack(means)[:, weighty], uniform_strata(fields)), softmax(np.array(masses)[weighty]))
+    return Strata(_base(np.column_stack(means)[:, weighty], _uniform(sampler)), softmax(np.array(masses)[weighty]))
 
 
 def _conditionals(fields: LocalFields, q: np.ndarray) -> np.ndarray:
     """Each variable's distribution given all the others."""
-    found = np.empty_like(q)
+    q, found = q[fields.order], np.empty_like(q)
     for block in fields.blocks:
         block.of(found)[...] = softmax(block.log_weights(q))
-    return found
+    return found[fields.place]
 
 
-def _base(probabilities: np.ndarray, uniform: Strata) -> np.ndarray:
-    return np.log((1 - _FLOOR) * probabilities + _FLOOR * np.exp(uniform.bases))
+def _uniform(sampler: Sampler) -> np.ndarray:
+    """The probabilities of the uniform distribution, as one column."""
+    counts = sampler.graph.cardinalities
+    return np.repeat(1 / counts, counts)[:, None]
+
+
+def _base(probabilities: np.ndarray, uniform: np.ndarray, floor: float = _FLOOR) -> np.ndarray:
+    return np.log((1 - floor) * probabilities + floor * uniform)

@@ -10,17 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from ttz.core.budget import Budget
-from ttz.graph.local.annealing import anneal, step_work
-from ttz.graph.local.fields import LocalFields
-from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.graph.proof.states import best_states
+from ttz.core import prices
+from ttz.engines.estimators.ais.mean import MeanWeight
+from ttz.graph.montecarlo.annealing import Annealed, Run, anneal
+from ttz.graph.montecarlo.sampler import Chains, Sampler
+from ttz.graph.proof.states import state_offsets
 
 FEWEST_IN_STRATUM = 4
-_BATCH_STEPS = 20
-"""A batch of chains is so small that the budget covers this many of its steps, and it can end in time."""
-_ENOUGH_CHAINS = 8
-_WEIGHTY = 0.01
 
 
 @dataclass(frozen=True)
@@ -41,13 +37,13 @@ class Strata:
 
 @dataclass(frozen=True)
 class ChainEnds:
-    """For each chain: its stratum, the cell where it ended, its log weight and, if they were kept, its states."""
+    """For each chain of the ``run``: its stratum, the cell where it ended, and its log weight from its own base."""
 
+    run: Run
+    annealed: Annealed
     origins: np.ndarray
     cells: np.ndarray
     raw_log_weights: np.ndarray
-    states: np.ndarray
-    steps: int
 
     @property
     def log_weights(self) -> np.ndarray:
@@ -56,69 +52,28 @@ class ChainEnds:
         return np.where(self.origins == self.cells, self.raw_log_weights - np.log(shares), -np.inf)
 
     @property
-    def log_z(self) -> float:
-        weights, top = self._scaled()
-        return top + math.log(weights.mean()) if top > -math.inf else top
+    def mean(self) -> MeanWeight:
+        """Over the populations, which are independent although their chains are not."""
+        size = self.run.size
+        return MeanWeight(self.origins[::size], logsumexp(self.log_weights.reshape(-1, size), axis=1) - math.log(size))
 
-    @property
-    def effective_chains(self) -> float:
-        weights, top = self._scaled()
-        return float(weights.sum() ** 2 / (weights @ weights)) if top > -math.inf else 0.0
-
-    @property
-    def standard_error(self) -> float:
-        """The jackknife's. Unlike the delta method's, which never exceeds 1, it grows when one chain is the sum."""
-        logs, counts = self.log_weights, np.bincount(self.origins)[self.origins]
-        if np.isfinite(logs).sum() < 2 or counts.min() < 2:
-            return math.inf
-        weights, top = self._scaled()
-        own = np.bincount(self.origins, weights)[self.origins]
-        growth, largest = counts / (counts - 1), int(logs.argmax())
-        left_out = np.log(np.maximum(weights.sum() - own + (own - weights) * growth, 0.5 / len(logs)))
-        refilled = logs + np.where(self.origins == self.origins[largest], np.log(growth), 0.0)
-        left_out[largest] = logsumexp(np.delete(refilled, largest) - top)
-        deviations = left_out - np.bincount(self.origins, left_out)[self.origins] / counts
-        return float(np.sqrt((deviations**2 / growth).sum()))
-
-    @property
-    def error_estimate(self) -> float:
-        """The standard error; or more where few chains carry the sum, which then lacks its rarest, largest terms.
-
-        How much it lacks is read from normal distributions fitted to the log weights of the strata that matter.
-        """
-        error, few = self.standard_error, self.effective_chains < _ENOUGH_CHAINS
-        if not (few and math.isfinite(error)):
-            return error
-        logs, (weights, _) = self.log_weights, self._scaled()
-        normal = []
-        for stratum in np.flatnonzero(np.bincount(self.origins, weights) > _WEIGHTY * weights.sum()):
-            own = logs[(self.origins == stratum) & (logs > -np.inf)]
-            normal.append(own.mean() + own.var() / 2 + math.log(len(own) / len(logs)))
-        return max(error * math.sqrt(_ENOUGH_CHAINS / self.effective_chains), max(normal, default=0.0) - self.log_z)
-
-    def _scaled(self) -> tuple[np.ndarray, float]:
-        logs = self.log_weights
-        top = float(logs.max())
-        return np.exp(logs - top if top > -math.inf else logs), top
+    def states(self, sampler: Sampler) -> np.ndarray:
+        return sampler.states_of(self.annealed.chains, np.arange(self.run.chains))
 
 
-def run_strata(
-    graph: FactorGraph, fields: LocalFields, strata: Strata, chains: int, steps: int, budget: Budget, keep: bool = False
-) -> ChainEnds:
-    """Anneal in batches that fit the limits. When the budget ends, later batches are left out."""
-    quick = budget.remaining / _BATCH_STEPS / (step_work(fields, 1) - step_work(fields, 0))
-    at_once = min(fields.columns_within(budget.memory), max(int(quick), len(strata.shares)), chains)
-    origins, batches = strata.deal(chains), []
-    for start in range(0, chains, at_once):
-        own = origins[start : start + at_once]
-        with budget.at_most(budget.remaining * len(own) / (chains - start) + _BATCH_STEPS * step_work(fields, 0)):
-            base = strata.bases if len(strata.shares) == 1 else strata.bases[:, own]
-            run = anneal(graph, fields, len(own), steps, budget, base)
-        cells = (strata.bases[fields.place].T @ run.masses).argmax(axis=0)
-        states = best_states(graph.cardinalities, run.masses).T if keep else np.zeros((len(own), 0), dtype=np.int64)
-        batches.append((own, cells, run.log_weights, states, run.steps))
-        if budget.exhausted:
-            break
-    *parts, done = zip(*batches, strict=True)
-    origins, cells, log_weights, states = map(np.concatenate, parts)
-    return ChainEnds(origins, cells, log_weights, states, min(done))
+def run_strata(sampler: Sampler, strata: Strata | None, run: Run) -> ChainEnds:
+    """Deal the populations out to the strata and anneal them. Without strata, all start from the uniform base."""
+    origins = np.zeros(run.populations, dtype=np.int64) if strata is None else strata.deal(run.populations)
+    annealed = anneal(sampler, run, None if strata is None else strata.bases, origins)
+    origins = np.repeat(origins, run.size)
+    cells = origins if strata is None else _cells(sampler, strata.bases, annealed.chains, run.chains)
+    return ChainEnds(run, annealed, origins, cells, sampler.log_weights(annealed.chains, annealed.gains))
+
+
+def _cells(sampler: Sampler, bases: np.ndarray, chains: Chains, count: int) -> np.ndarray:
+    """For each chain, the base under which its state is likeliest."""
+    firsts, cells = state_offsets(sampler.graph.cardinalities)[:-1], np.empty(count, dtype=np.int64)
+    entries = len(firsts) * bases.shape[1]
+    for piece in sampler.budget.pieces(count, entries * prices.GATHER, 8 * entries):
+        cells[piece] = bases[firsts + sampler.states_of(chains, np.arange(count)[piece])].sum(axis=1).argmax(axis=1)
+    return cells

@@ -15,7 +15,7 @@ from ttz.graph.distributions import point_masses, product_tables, softmax
 from ttz.graph.local.ascent import ascend, mean_field_values
 from ttz.graph.local.fields import LocalFields, setup_cost
 from ttz.graph.local.starts import batch_size, default_starts, starting_points
-from ttz.graph.montecarlo.search import GoodStates, could_be_beaten
+from ttz.graph.montecarlo.search import GoodStates
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.proof.states import best_states
 from ttz.graph.reduce.steering.allowed import search_allowed_state
@@ -85,9 +85,10 @@ def _with_sweeps(
     budget.spend(fields.setup_work)
     wanted = options.starts or default_starts(fields.column_work)
     best, starts, impossible = _best_start(graph, fields, wanted, options, budget)
-    if states is None and options.starts is None and starts and could_be_beaten(graph, graph.constant + best.value):
+    if states is None and options.starts is None and starts:
         states = GoodStates(graph)
-        states.search_briefly(budget.work, budget)
+        if states.could_outweigh(graph.constant + best.value):
+            states.search_briefly(budget.work, budget)
     if states is not None and states.best is not None and not budget.exhausted:
         q = point_masses(graph.cardinalities, states.best[:, None])
         best, starts = max(best, _raced(graph, fields, q[fields.order], options, budget), key=_value), starts + 1
