@@ -37,6 +37,7 @@ def test_an_expansion_past_the_limits_is_refused_before_it_is_made(wide, method,
 @pytest.mark.parametrize("method", ["mean_field", "ais"])
 def test_a_wide_table_is_swept_where_it_lies(wide, method):
     found, table = [], wide.groups[0].tables
+    ttz.partition_function(grid(2), method)  # loads compiled code, if the method has any
     assert peak_bytes(lambda: found.append(ttz.partition_function(wide, method, effort=0.004))) < 2 * table.nbytes
     assert found[0].log_z == pytest.approx(np.log(np.exp(table).sum()), abs=0.3)
 

@@ -69,7 +69,7 @@ def test_a_seed_repeats_on_any_number_of_threads():
 @pytest.mark.parametrize("zeros", [0, 0.25])
 def test_marginals_and_samples(zeros):
     model = mixed_model(zeros).with_evidence({4: 1})
-    truth, drawn = true_marginal(model, [2]), ttz.sample(model, 3000, "smc", effort=0.004)
+    truth, drawn = true_marginal(model, [2]), ttz.sample(model, 3000, "smc", effort=0.002)
     assert ttz.marginals(model, "smc", effort=0.002).variables[2] == pytest.approx(truth, abs=0.01)
     assert np.bincount(drawn.states[:, 2], drawn.weights, 4) == pytest.approx(truth, abs=0.04)
     assert drawn.effective_size > 2000 and (drawn.states[:, 4] == 1).all()

@@ -5,7 +5,6 @@ import numpy as np
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
 from ttz.graph.distributions import point_masses
-from ttz.graph.local.fields import LocalFields, setup_cost
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import Pruned, impossible, prune
 
@@ -17,14 +16,6 @@ def require_memory(needed: float, budget: Budget, job: str, advice: str) -> None
             f"{job} needs about {needed / 1e9:.3g} GB, but memory_limit is {budget.memory / 1e9:.3g} GB. "
             f"{advice}, or raise memory_limit."
         )
-
-
-def local_fields(graph: FactorGraph, method: str, budget: Budget) -> LocalFields:
-    """The graph arranged for sweeps and paid for. Refuses it if that does not fit the limits."""
-    budget.require(f"arranging the tables for method {method!r}", *setup_cost(graph))
-    fields = LocalFields(graph)
-    budget.spend(fields.setup_work)
-    return fields
 
 
 def without_zeros(graph: FactorGraph, method: str, budget: Budget) -> Pruned:

@@ -61,10 +61,10 @@ def _cooled_states(graph: FactorGraph, fields: LocalFields, count: int, sweeps: 
     sizes = graph.cardinalities
     q = point_masses(sizes, budget.rng.integers(sizes[:, None], size=(len(sizes), count)))[fields.order]
     work = fields.sweep_work(count) + 3 * q.size * prices.FUNCTION
-    hottest = max(float(np.ptp(block.log_weights(q), axis=0).mean()) for block in fields.blocks)
+    hottest = max([2.0, *(float(np.ptp(block.log_weights(q), axis=0).mean()) for block in fields.blocks)])
     for progress in np.linspace(0.0, 1.0, max(min(sweeps, int(budget.remaining / work)), 1)):
         for block in fields.blocks:
-            logs = block.log_weights(q) / max(hottest, 2.0) ** (1 - progress)
+            logs = block.log_weights(q) / hottest ** (1 - progress)
             if fields.has_zeros:
                 logs -= _LAST_PENALTY * progress * block.violations(q)
             chosen = (logs + budget.rng.gumbel(size=logs.shape)).argmax(axis=0)

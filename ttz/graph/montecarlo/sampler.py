@@ -12,7 +12,7 @@ from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.core.errstate import default_errstate
 from ttz.graph.montecarlo import tuning
-from ttz.graph.montecarlo.flat import Flattened
+from ttz.graph.montecarlo.flat import Flattened, as_stacks
 from ttz.graph.montecarlo.path import Path
 from ttz.graph.montecarlo.search import GoodStates, log_weight, weighing_work
 from ttz.graph.montecarlo.terms import arrange, arranging_cost
@@ -94,21 +94,14 @@ class Sampler:
     @cached_property
     def precision(self) -> float:
         """About the error that single precision leaves in a log weight."""
-        return 2e-7 * (1 - float(self._arranged.terms.floors.sum()))
+        return 2e-7 * (1 - float(self._flattened.tables.floors.sum()))
 
     def path(self, last_beta: float = 1.0) -> Path:
         """A first spacing of the steps, from how far the tables of a typical variable can move the log weight."""
-        spans = self.variable_spans
-        bend = math.log1p(last_beta * float(spans.mean()) / tuning.WARM_SPAN) + 1e-6
-        penalty = tuning.HARD_PENALTY + last_beta * float(spans.max()) if self.has_zeros else 0.0
+        spans = last_beta * self._flattened.spans()
+        bend = math.log1p(spans.sum() / max(len(self._arranged.terms.order), 1) / tuning.WARM_SPAN) + 1e-6
+        penalty = tuning.HARD_PENALTY + float(spans.max()) if self.has_zeros else 0.0
         return Path(bend, penalty, last_beta)
-
-    @cached_property
-    def variable_spans(self) -> np.ndarray:
-        """For each variable that can move, the sum of the ranges of its tables' finite entries."""
-        flat, terms = self._flattened.tables, self._arranged.terms
-        spans = np.bincount(flat.link_variables, -terms.floors[flat.link_tables], self.graph.n_variables)
-        return spans[terms.order] if len(terms.order) else np.zeros(1)
 
     def work(self, chains: int, steps: float, calls: int = 1) -> float:
         """Nominal seconds to take the chains through so many steps, in so many calls of :meth:`advance`."""
@@ -189,7 +182,7 @@ class Sampler:
         logs = np.where(chains.zeros[: len(gains)] > 0, -np.inf, gains + uniform)
         if not self._flattened.softened:
             return logs + self._flattened.peak
-        softened = self.graph.with_tables(self._flattened.stacks(self.graph))
+        softened = self.graph.with_tables(as_stacks(self._flattened.tables.entries, self.graph))
         for chain in np.flatnonzero(logs > -np.inf):
             [state] = self.states_of(chains, np.array([chain]))
             logs[chain] += log_weight(self.graph, state) - log_weight(softened, state)
@@ -235,7 +228,7 @@ class Sampler:
         counts = np.zeros(len(flat.entries))
         count_entries(flat, chains.masks, padded.reshape(-1, BLOCK), counts)
         self.budget.spend(self.counting_work(len(weights)))
-        return self._flattened._replace(tables=flat._replace(entries=counts)).stacks(self.graph)
+        return as_stacks(counts, self.graph)
 
 
 @default_errstate()

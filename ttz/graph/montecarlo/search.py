@@ -177,12 +177,8 @@ class GoodStates:
     def _scale_and_penalty(self) -> tuple[float, float]:
         """The size of a typical entry, and a penalty for a zero that is more than a change to one variable can gain."""
         assert self._flat is not None
-        flat = self._flat.tables
-        finite = np.where(flat.entries > -np.inf, flat.entries, 0.0)
-        spans = -np.minimum.reduceat(finite, flat.table_starts[:-1])
-        if not spans.any():
-            return 1.0, 1.0
-        return float(np.median(spans[spans > 0])), 2 * np.bincount(flat.link_variables, spans[flat.link_tables]).max()
+        spans = -self._flat.tables.floors
+        return (float(np.median(spans[spans > 0])), 2 * float(self._flat.spans().max())) if spans.any() else (1.0, 1.0)
 
 
 class SharedStates:

@@ -13,8 +13,7 @@ import numpy as np
 from ttz.core import prices
 from ttz.graph.colouring import colour, neighbours
 from ttz.graph.costs import linking_cost
-from ttz.graph.montecarlo.flat import Flattened
-from ttz.graph.proof.bounds import table_floors
+from ttz.graph.montecarlo.flat import Flattened, as_stacks
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import state_offsets
 
@@ -29,8 +28,8 @@ _MASK_TERMS = 0.6
 class Terms(NamedTuple):
     """Sum ``2 * row`` is the log weight of a state's row, and sum ``2 * row + 1`` its number of zeros.
 
-    Both are measured from the variable's first state. A zero's log weight is that of its table's least other entry,
-    which ``floors`` holds. Terms with one mask are *pairs*, and the others are *wide*. Each ``starts`` array gives the
+    Both are measured from the variable's first state. A zero's log weight is that of its table's least other entry.
+    Terms with one mask are *pairs*, and the others are *wide*. Each ``starts`` array gives the
     ranges in the arrays after it: for each sum, wide term and variable. ``order`` is that of a sweep.
     """
 
@@ -44,7 +43,6 @@ class Terms(NamedTuple):
     wide_rows: np.ndarray
     lookup_starts: np.ndarray
     lookup_links: np.ndarray
-    floors: np.ndarray
     order: np.ndarray
 
 
@@ -83,23 +81,22 @@ def arranging_cost(graph: FactorGraph) -> tuple[float, float]:
 
 
 def arrange(graph: FactorGraph, flattened: Flattened) -> Arranged:
-    flat, parts, lookups, floors = flattened.tables, [], [np.zeros(0, np.int64)], [np.zeros(0)]
+    flat, parts, lookups = flattened.tables, [], [np.zeros(0, np.int64)]
     constants, first_link, size = np.zeros(2 * flat.offsets[-1]), 0, 0.0
-    for group, stack in zip(graph.groups, flattened.stacks(graph), strict=True):
-        floors.append(np.nan_to_num(table_floors(stack), posinf=0.0))
-        shape = stack.shape[1:]
+    for group, stack in zip(graph.groups, as_stacks(flat.entries, graph), strict=True):
+        shape, floors = stack.shape[1:], flat.floors[flat.link_tables[first_link] :][: len(stack)]
         for axis, states in enumerate(shape):
             lookup_size = _LOOKUP_TERMS * states + _POSITION_TERMS * (sum(shape) - states)
             looked_up = np.ones(len(stack), dtype=bool)
             if stack[0].size <= _LARGE_TABLE or len(shape) == 1:
                 rows = np.moveaxis(flat.offsets[group.scopes], 1, 0)
-                part, looked_up = _as_terms(stack, floors[-1], rows, axis, lookup_size, constants)
+                part, looked_up = _as_terms(stack, floors, rows, axis, lookup_size, constants)
                 parts.append(part)
                 size += len(part.sums) * _term_size(len(shape) - 1)
             lookups.append(first_link + len(shape) * np.flatnonzero(looked_up) + axis)
             size += lookup_size * len(lookups[-1])
         first_link += group.scopes.size
-    links, all_floors = np.concatenate(lookups), np.concatenate(floors)
+    links = np.concatenate(lookups)
     lookup_starts, by_variable = _ranges(flat.link_variables[links], graph.n_variables)
     order, independent = _sweep_order(graph)
     terms = Terms(
@@ -108,11 +105,10 @@ def arrange(graph: FactorGraph, flattened: Flattened) -> Arranged:
         *_wide([part for part in parts if part.rows.shape[1] > 1], len(constants)),
         lookup_starts,
         links[by_variable],
-        all_floors,
         order,
     )
     first = flat.entries[flat.table_starts[:-1]]
-    first_entries = math.fsum(np.maximum(first, all_floors)), float(np.count_nonzero(first == -np.inf))
+    first_entries = math.fsum(np.maximum(first, flat.floors)), float(np.count_nonzero(first == -np.inf))
     return Arranged(terms, independent, first_entries, bool(flat.entries.min(initial=0.0) == -np.inf), size)
 
 
@@ -178,4 +174,4 @@ def _sweep_order(graph: FactorGraph) -> tuple[np.ndarray, int]:
     colours = colour(neighbours(graph.n_variables, (group.scopes for group in graph.groups)))
     colours = np.argsort(np.argsort(-np.bincount(colours, np.log(counts)), kind="stable"))[colours]
     free = np.flatnonzero(counts > 1)
-    return free[np.argsort(colours[free], kind="stable")].astype(np.uint64), np.count_nonzero(colours[free] == 0)
+    return free[np.argsort(colours[free], kind="stable")].astype(np.uint64), int((colours[free] == 0).sum())

@@ -1,6 +1,6 @@
 """The tuned numbers of the search and the sampler. ``python -m benchmarks.annealing`` has the models that set them."""
 
-LOADING_WORK = 0.5
+LOADING_WORK = 0.28
 """Nominal seconds to import numba and load cached code. Every call that uses it pays, so that calls repeat."""
 
 VISIT_WORK = 2.5e-9

@@ -10,7 +10,7 @@ from ttz.core.options import Options, check_number
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.estimators.smc import tuning
 from ttz.engines.estimators.smc.annealer import Annealer, is_settled
-from ttz.engines.protocol import Draws, Engine, Offer, Step
+from ttz.engines.protocol import Draws, Engine, Offer, Problem, Step
 from ttz.engines.scheduler.questions import method_of
 from ttz.graph.montecarlo.sampler import sampler_cost
 from ttz.graph.montecarlo.search import waive_loading
@@ -35,20 +35,23 @@ class PopulationAnnealing(Engine):
     """Each step is a round with more chains and more temperatures. The first step also arranges the tables."""
 
     options = SMCOptions
-    _annealer: Annealer | None = None
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._annealer: Annealer | None = None
+        if problem.by_name:
+            waive_loading(problem.budget)
 
     def steps(self) -> Iterator[Step]:
         problem, annealer = self.problem, self._annealer
-        if problem.by_name:
-            waive_loading(problem.budget)
         if annealer is None:
             work, memory = sampler_cost(problem.states.of(problem.simplification.smaller()), problem.budget)
-            if problem.by_name or problem.budget.affords(work):
-                work += (1 + tuning.FIRST_GROWTH) * tuning.FIRST_WORK
-                yield Step("value", "two short rounds of annealing", work, self._begin, memory, shrinks=True)
+            shrinks = problem.by_name or problem.budget.affords(work)  # only the rounds can be cut short
+            work += (1 + tuning.FIRST_GROWTH) * tuning.FIRST_WORK
+            yield Step("value", "two short rounds of annealing", work, self._begin, memory, shrinks=shrinks)
         elif not annealer.has_reached(problem.options.error_goal if problem.by_name else 0.0):
-            error = annealer.error / math.sqrt(tuning.GROWTH)
-            yield Step("value", "a round of annealing", annealer.next_work, self._go_on, 0.0, None, error, shrinks=True)
+            work, error = annealer.next_work, annealer.error / math.sqrt(tuning.GROWTH)
+            yield Step("value", "a round of annealing", work, self._go_on, expected_error=error, shrinks=True)
 
     def _begin(self) -> Estimate:
         return self._annealer_on(self.problem.simplification.smaller()).estimate()

@@ -16,7 +16,7 @@ from ttz.graph.montecarlo.terms import Terms
 Lanes = Any
 _inline: Any = numba.njit(inline="always")
 _compiled: Any = numba.njit(cache=True, nogil=True)
-_inner: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+_inner: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True, _nrt=False)  # type: ignore[call-overload]
 """For functions that allocate nothing. Counting the references to their arrays would take longer than their work."""
 _NONE, _ONE, _ALL = np.uint64(0), np.uint64(1), np.uint64(2**64 - 1)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -76,7 +76,7 @@ def _add_lookups(terms: Terms, flat: FlatTables, masks: np.ndarray, v: int, scra
     entries, excess, zeros, at = flat.entries, scratch.excess, scratch.zeros, scratch.positions
     for k in range(terms.lookup_starts[v], terms.lookup_starts[v + 1]):
         link = terms.lookup_links[k]
-        floor, stride = terms.floors[flat.link_tables[link]], flat.link_strides[link]
+        floor, stride = flat.floors[flat.link_tables[link]], flat.link_strides[link]
         _find_entries(flat, masks, flat.link_tables[link], link, at)
         for state in range(flat.offsets[v + 1] - flat.offsets[v]):
             for lane in range(WIDTH):
