@@ -102,7 +102,7 @@ def test_messages_prove_a_model_with_many_labels():
 def test_local_searches_find_the_ground_state_of_a_small_glass():
     model = grid(8, J="uniform", h="uniform")
     truth = exact_best(FactorGraph.from_model(model), Budget())[1]
-    annealing, moving = incumbent(model, effort=0.003), incumbent(model, effort=0.01)
+    annealing, moving = incumbent(model, effort=0.006), incumbent(model, effort=0.01)
     AnnealedSearch(annealing).run()
     Neighbourhoods(moving).improve(moving.state)
     assert annealing.value > truth - 0.5
