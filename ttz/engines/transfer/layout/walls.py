@@ -23,7 +23,7 @@ from ttz.graph.paths import dijkstra
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import with_recall
 from ttz.graph.reduce import Pruned, prune
-from ttz.graph.reduce.proof.walls import differences, on_walls
+from ttz.graph.reduce.proof.walls import by_pattern, differences, on_walls
 
 _MAX_STATES, _MAX_AXES = 8, 4
 _MAX_ASYMMETRY = 1e-13
@@ -38,12 +38,16 @@ _PLANARITY_WORK, _PLANARITY_BYTES = 200 * prices.STEP, 1500
 
 @dataclass(frozen=True)
 class Faces:
-    """A drawing without crossings, in the terms of :func:`on_walls`."""
+    """A drawing without crossings, in the terms of :func:`on_walls`.
+
+    ``spokes`` has a row for each edge that was added from the ground: its number, and that of the edge that it meets.
+    """
 
     ends: np.ndarray
     anchors: list[np.ndarray]
     places: list[np.ndarray]
     cycles: sparse.csr_array
+    spokes: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -112,8 +116,24 @@ def find_walls(graph: FactorGraph, budget: Budget, for_marginals: bool = True) -
     if (faces := graph.plans["tt faces"][1]) is None:
         return None
     dual = on_walls(graph, faces.ends, faces.anchors, faces.places, faces.cycles)
-    pruned = prune(with_recall(graph.plans, [replace(dual, plans={})])[0], budget)
+    pruned = prune(with_recall(graph.plans, [replace(dual, plans={}, frame=_frame(dual, faces.spokes))])[0], budget)
     return Walls(graph, faces, pruned) if pruned.graph.constant > -np.inf and pruned.graph.groups else None
+
+
+def _frame(dual: FactorGraph, spokes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The scopes from which the rows are found: each spoke goes wherever its edge is, and its own faces are left out.
+
+    Those faces lie along some sides of a lattice only, and would hide its corners.
+    """
+    if not len(spokes):
+        return ()
+    beside, frame = np.full(dual.n_variables, -1), []
+    beside[spokes[:, 1]] = spokes[:, 0]
+    for group in dual.groups:
+        scopes = group.scopes[~np.isin(group.scopes, spokes[:, 0]).any(axis=1)]
+        scopes = np.column_stack([scopes, beside[scopes]])
+        frame += [scopes[rows][:, held] for held, rows in by_pattern(scopes >= 0)]
+    return tuple(frame)
 
 
 def _anchors(tables: np.ndarray) -> np.ndarray:
@@ -186,16 +206,20 @@ def _draw(graph: FactorGraph, anchors: list[np.ndarray], budget: Budget) -> Face
     short = lengths <= (6 if graph.cardinalities.max() == 2 else 4)
     whole = (short & (lengths > 0))[face]
     pieces: list[list[int]] = []
+    spokes: list[tuple[int, int]] = []
     for start, length in zip(starts[~short], lengths[~short], strict=True):
         walk = list(accumulate(range(length - 1), lambda step, _: following[step], initial=start))
-        cut_up = _ladder
-        if tails[walk].max() >= ground:
-            cut_up, walk = _fan, np.roll(walk, -tails[walk].argmax()).tolist()
-        pieces += cut_up(tails[walk].tolist(), steps[walk].tolist(), ends)
+        if tails[walk].max() < ground:
+            pieces += _ladder(tails[walk].tolist(), steps[walk].tolist(), ends)
+            continue
+        walk = np.roll(walk, -tails[walk].argmax()).tolist()
+        fan = _fan(tails[walk].tolist(), steps[walk].tolist(), ends)
+        pieces += fan
+        spokes += [(~spoke, max(step, ~step)) for _, step, spoke in fan[:-1]]
     rows = np.r_[face[whole], np.repeat(len(starts) + np.arange(len(pieces)), list(map(len, pieces)))]
     cycles = _inside_out(np.unique(rows, return_inverse=True)[1], np.concatenate([steps[whole], *pieces]), len(ends))
     places = [edges(own[..., 0], own[..., 1]) for own in by_group]
-    return Faces(np.minimum(ends, ground), anchors, places, cycles)
+    return Faces(np.minimum(ends, ground), anchors, places, cycles, np.array(spokes))
 
 
 def _following(survey: Survey | None, links: sparse.csr_array, inner: int, budget: Budget) -> np.ndarray | None:
