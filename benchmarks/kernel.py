@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import header, row
 from ttz.core.budget import Budget
-from ttz.engines.transfer.certificates.guides import Guide
 from ttz.engines.transfer.gauge.weights import plain_matrices
 from ttz.engines.transfer.layout.plan import make_plan
 from ttz.engines.transfer.proof.certificate import Certificate
+from ttz.engines.transfer.sweep.guide import Guide
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid
 

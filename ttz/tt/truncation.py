@@ -19,7 +19,7 @@ _FINEST_GRAM = 1e-11
 class Truncation:
     """Chooses rows for a relative error of ``eps`` over all ``sites``. ``loss`` is the one measured, without proof.
 
-    If it is ``hasty``, it takes :func:`gram_basis` for as long as the sites so far keep within their share of ``eps``.
+    With ``tries_gram``, it takes :func:`gram_basis` for as long as the sites so far keep within their share of ``eps``.
     """
 
     def __init__(
@@ -29,12 +29,12 @@ class Truncation:
         eps: float,
         max_rank: int,
         basis: Basis = pivoted_basis,
-        hasty: bool = False,
+        tries_gram: bool = False,
     ) -> None:
         self._bonds = sum(_states_of(site) > 1 for site in sites) - 1
         self._eps = min(eps, 1.0) / math.sqrt(max(self._bonds, 1))
         self._weigh, self._max_rank, self._basis = weigh, max_rank, basis
-        self._hasty, self._squares, self._done = hasty and self._eps >= _FINEST_GRAM, 0.0, 0
+        self._tries_gram, self._squares, self._done = tries_gram and self._eps >= _FINEST_GRAM, 0.0, 0
 
     @property
     def loss(self) -> float:
@@ -42,11 +42,11 @@ class Truncation:
 
     def __call__(self, k: int, unrounded: np.ndarray) -> np.ndarray:
         weighed, self._done = self._weigh(k, unrounded), self._done + 1
-        if self._hasty:
+        if self._tries_gram:
             rows, lost = gram_basis(weighed, self._eps)
             share = min(self._done, self._bonds) * self._eps**2
-            self._hasty = len(rows) <= self._max_rank and self._squares + lost <= share
-        if not self._hasty:
+            self._tries_gram = len(rows) <= self._max_rank and self._squares + lost <= share
+        if not self._tries_gram:
             rows, lost = self._basis(weighed, self._eps, self._max_rank)
         self._squares += lost
         return rows

@@ -102,7 +102,8 @@ def test_slices_reach_the_executor():
             self.jobs += 1
             return super().submit(*call)
 
-    model, truth = curie_weiss(18, 1.0)
+    model = ttz.models.sherrington_kirkpatrick(18)  # no train of low rank holds it
+    truth = ttz.partition_function(model, "exact").log_z
     with Counting(1) as pool:
         result = ttz.partition_function(model, memory_limit=1e6, executor=pool)
     assert result.lower <= truth <= result.upper < truth + 1e-9

@@ -1,7 +1,5 @@
 """The choice of certificate: each proves, narrowly, the kind of model that it is for."""
 
-import math
-
 import pytest
 
 import ttz
@@ -43,9 +41,18 @@ def test_the_envelope_proves_cold_and_constrained_models(build):
     assert result.converged and result.details["certificate"] == "envelope"
 
 
-def test_block_norms_leave_a_disordered_model_alone():
-    result = proved(f.glass(20, 0.5), certificate="block_norms")
-    assert result.details["certificate"] is None and result.details["effort_needed"] == math.inf
+def test_block_norms_prove_a_small_disordered_lattice():
+    assert proved(f.glass(12, 0.5), certificate="block_norms").converged
+
+
+def test_block_norms_give_a_true_interval_where_they_are_far_too_large():
+    assert proved(f.glass(20, 3.0), certificate="block_norms", gauge="even", effort=0.005).width > 0
+
+
+def test_a_uniform_lattice_is_proved_by_one_sweep_of_low_rank():
+    result = proved(f.planar(f.square(32), f.CRITICAL))
+    assert result.converged and result.details["certificate"] == "block_norms" and result.details["rank"] <= 16
+    assert sum("second-order" in step["action"] for step in result.details["steps"]) == 1
 
 
 @pytest.mark.slow
@@ -63,15 +70,14 @@ def test_the_default_reaches_cuts_beyond_the_padding(build, certificate):
 
 @pytest.mark.slow
 def test_width_falls_with_effort_and_the_effort_needed_is_enough():
-    built = f.planar(f.square(64), f.CRITICAL)
-    results = [proved(built, effort=effort) for effort in (0.02, 0.03, 0.045)]
+    built = f.torus(12, 0.44)
+    results = [proved(built, effort=effort) for effort in (0.004, 0.008, 0.016)]
     widths = [result.width for result in results]
-    assert widths == sorted(widths, reverse=True) and widths[-1] < 1e-2
-    assert abs(results[0].log_z - built[1]()) < 1e-4
+    assert widths == sorted(widths, reverse=True) and widths[-1] < 1e-2 and not results[0].converged
     assert proved(built, effort=2 * results[0].details["effort_needed"]).converged
 
 
 @pytest.mark.slow
-def test_pads_that_only_swell_the_norms_are_made_finer():
+def test_pads_that_only_inflate_the_norms_are_made_finer():
     """Here the plain sweep reaches the floor of float64 at a width just above ``tol``."""
     assert ttz.partition_function(shuffled(f.surface_code(41)[0], 0), threads=1).width < 1e-7

@@ -30,6 +30,8 @@ class Best:
         self.bounds = Bounds()
         self.chosen = Value("none", -math.inf)
         self._entropy = entropy
+        self._looks_impossible = False
+        """Whether an engine has found Z = 0 without any approximation, though it could not prove that."""
         self._values: dict[str, Value] = {}
 
     @property
@@ -51,6 +53,7 @@ class Best:
         if is_value and math.isfinite(found.log_z):
             error = math.inf if found.error_estimate is None else found.error_estimate
             self._values[source] = Value(source, found.log_z, min(error, found.width))
+        self._looks_impossible |= is_value and found.log_z == -math.inf and found.error_estimate == 0
         self.chosen = self._choose()
 
     def _choose(self) -> Value:
@@ -82,7 +85,7 @@ class Best:
         """Upper bounds are by far the looser ones on a hard model, so a wide interval lies mostly above ln Z."""
         lower, upper = self.interval
         if lower == -math.inf:
-            return Value(self.bounds.upper_from, upper if upper < math.inf else lower)
+            return Value(self.bounds.upper_from, upper if upper < math.inf and not self._looks_impossible else lower)
         if tuning.ENTROPY_MISSED * self._entropy < tuning.UNCHECKED_ERROR * self.interval.width:
             return Value("lower", lower)
         return Value("midpoint", (lower + upper) / 2)

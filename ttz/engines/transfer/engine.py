@@ -1,87 +1,235 @@
-"""The sweep as an engine: passes for the value and passes for the proof, with more work each time."""
+"""The tensor-train engine: lay out the matrices, find a gauge, and offer passes for the value and the proof."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 from ttz.core import prices
+from ttz.core.blas import blas_threads
+from ttz.core.budget import BudgetError
+from ttz.core.proof.checks import NoProofError
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.protocol import Draws, Engine, Offer, Problem, Step
-from ttz.engines.transfer.method import open_search, search_marginals, search_samples
+from ttz.engines.transfer import answers, tuning
+from ttz.engines.transfer.certificates.second_order import SecondOrderPass
+from ttz.engines.transfer.certificates.table import CERTIFICATES, WITH_OWN_GAUGE
+from ttz.engines.transfer.context import Context, lay_out
+from ttz.engines.transfer.gauge.search import GaugeSearch
+from ttz.engines.transfer.layout.cells import TooLargeError
+from ttz.engines.transfer.layout.states import trimmed
 from ttz.engines.transfer.options import TTOptions
-from ttz.engines.transfer.search import Search
+from ttz.engines.transfer.sweep.passes import Pass
+from ttz.engines.transfer.sweep.sweep import OutOfWorkError, kept_bytes
+from ttz.engines.transfer.tasks import Task, TaskQueue, Tasks
+from ttz.engines.transfer.values import value_passes
+from ttz.graph.proof.bounds import total_magnitude
 from ttz.graph.proof.factor_graph import Beliefs
+from ttz.graph.reduce import Pruned
 
 _MOST_PAIRS = 60
-"""A graph with more pairs for each variable is too dense to lay out."""
+"""``auto`` does not lay out a graph with more pairs for each variable."""
+
 _FIXED_WORK, _TABLE_WORK = 6000 * prices.CALL, 20 * prices.CALL
 """The work of proving a warm lattice: a fixed part, and a part for each table."""
 
+_SURFACE_LAYOUT = 6.0
+"""Within ``auto``, the first try at laying out a surface may take this many times that work."""
+
+_FURTHEST_FORECAST = 30.0
+"""In choosing a certificate, no forecast counts for more than this many times the work of its next task."""
+
 
 class TensorTrain(Engine):
+    """One queue of tasks finds the gauge and then improves the value. Each certificate has a queue of its own."""
+
     options = TTOptions
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._search: Search | None = None
-        self._opened = _MOST_PAIRS * problem.outline.free < problem.outline.pairs <= problem.outline.free**2
-        self._value_work = self._proof_work = 0.0
-        self._goal = 1e-3
+        self._trimmed = Pruned(problem.graph, problem.graph, np.ones(problem.graph.cardinalities.sum(), dtype=bool))
+        self._context: Context | None = None
+        self._source: answers.Source | None = None
+        """What marginals and samples start from."""
+        self._stopped: str | None = None
+        self._reached = -math.inf
+        self._proofs: list[TaskQueue] = []
+        self._awaits_gauge = problem.options.certify
+        """Whether certificates are to start once the gauge is found."""
+        self._values = TaskQueue(self._gauge_and_values())
 
     def steps(self) -> Iterator[Step]:
-        search, problem = self._search, self.problem
-        guess = _FIXED_WORK + _TABLE_WORK * problem.graph.n_factors
-        if not self._opened:
-            forecast = guess * max(problem.outline.thickness, 1) if problem.outline.is_surface else None
-            yield Step("setup", "lay out the matrices", guess / 4, self._open, work_to_finish=forecast)
-        if search is None:
-            return
-        if search.easy and search.proof_work is None:
-            yield Step("proof", "certified sweeps", guess / 2, self._prove, expected_width=problem.tol, shrinks=True)
-            return
-        if not search.settled and self._goal > 0:
-            yield Step("value", "sweeps", self._value_work, self._estimate, shrinks=True)
-        if search.error_estimate < 1e-2 and self._proof_work < math.inf and search.proof_work != math.inf:
-            yield Step("proof", "certified sweeps", self._proof_work, self._prove, 0.0, 1e-3, 1e-3, shrinks=True)
+        """The next task for the value, and that of the certificate with the least forecast."""
+        proof = min((queue for queue in self._proofs if queue.task), key=self._order_of_proofs, default=None)
+        if proof is not None and proof.task is not None:
+            own, finish = proof.task, self._work_to_prove()
+            # The pass that ends a proof gives a value too, so the tasks before it also lead to one.
+            error = own.expected_error if finish is None else own.expected_error or self.problem.known.error
+            yield self._step(proof, replace(own, work_to_finish=finish, expected_error=error))
+        if (task := self._values.task) is not None:
+            if task.purpose == "setup" and task.work_to_finish is None and not any(q.task for q in self._proofs):
+                task = replace(task, work_to_finish=self._forecast(task.work))
+            yield self._step(self._values, task)
+
+    @property
+    def held(self) -> float:
+        return 0.0 if self._source is None else sum(sweep.bytes for sweep in self._source.sweeps)
+
+    def details(self) -> dict[str, Any]:
+        known = self.problem.known
+        if self._context is not None and self._context.evidence.passes:
+            return self._context.evidence.details(known.value)
+        # With no sweep, the proved interval stands in for the theorem's bound if nothing was left to sum.
+        is_exact = not self.problem.graph.groups or known.interval.upper == -math.inf
+        width, upper = known.interval.width, known.interval.upper
+        if is_exact:
+            return {"log_theorem_bound": upper + math.log(width) if width else -math.inf}
+        is_open = self.problem.by_name or self._stopped is not None
+        return {"log_theorem_bound": math.inf, "stopped": self._stopped or str(OutOfWorkError())} if is_open else {}
 
     def marginals(self) -> Offer[Beliefs] | None:
-        if (search := self._search) is None or not (search.easy or search.record.readings):
+        if self._context is None or self._source is None:
             return None
-        error = 0.1 * self.problem.tol if search.easy else search.error_estimate
-        return Offer(2 * search.plan.work(8), error, lambda: search_marginals(search))
+        offer = answers.marginals_offer(self._context, self._source, self._take)
+        return replace(offer, run=lambda: self._trimmed.restore(offer.run()))
 
     def samples(self, count: int) -> Offer[Draws] | None:
-        if (search := self._search) is None or not search.record.readings:
+        if self._context is None or self._source is None:
             return None
+        offer = answers.samples_offer(self._context, self._source, self._take, count, self.problem.known)
 
         def draw() -> Draws:
-            return Draws(search.best, *search_samples(search, count))
+            draws, is_whole = offer.run(), self._trimmed.graph is self._trimmed.original
+            return draws if is_whole else draws._replace(states=self._trimmed.original_states(draws.states))
 
-        return Offer(2 * search.plan.work(8), search.error_estimate, draw)
+        # Samples stray from the trains by the share of Z that is not proved to be in them, so a cheap proof goes first.
+        proof = self._forecast(0.0) if self._awaits_gauge else self._work_to_prove()
+        is_cheap = proof is not None and proof < _FURTHEST_FORECAST * offer.work
+        return Offer(offer.work, self.problem.known.interval.width if is_cheap else offer.expected_error, draw)
 
-    def _open(self) -> None:
-        self._opened, problem = True, self.problem
-        self._search = open_search(problem.graph, problem.options, problem.budget)
-        if self._search is not None:
-            self._value_work = 4 * self._search.plan.work(4)
-            self._proof_work = 40 * self._search.plan.work(12)
+    def note_weight(self, log_weight: float) -> None:
+        """Take note, before the first step, of a weight that Z reaches. A pass that falls below it is set aside."""
+        self._reached = log_weight
 
-    def _estimate(self) -> Estimate | None:
-        assert self._search is not None
-        work, self._value_work = self._value_work, 3 * self._value_work
-        self._search.know(self.problem.known.interval.lower)
-        with self.problem.budget.at_most(work):
-            found = self._search.estimate(self._goal)
-        if self._search.error_estimate <= self._goal:
-            self._goal = self._goal / 1000 if self._goal > self.problem.tol / 100 else 0.0
-        return self._finding(found)
+    def _gauge_and_values(self) -> Tasks[None]:
+        """Each certificate starts as soon as what it needs is there."""
+        outline, options = self.problem.outline, self.problem.options
+        if _MOST_PAIRS * outline.free < outline.pairs <= outline.free**2 and not self.problem.by_name:
+            return
+        guess = _FIXED_WORK + _TABLE_WORK * self.problem.graph.n_factors
+        finish = guess * max(outline.thickness, 1) * (outline.bits / max(outline.free, 1)) ** 3
+        limit = math.inf if self.problem.by_name else guess * (_SURFACE_LAYOUT if outline.is_surface else 1.0)
+        task = Task("setup", "lay out the matrices", guess / 4, self._lay_out, limit)
+        context = yield replace(task, work_to_finish=finish) if outline.is_surface else task
+        if context is None:
+            return
+        wanted = [entry for entry in CERTIFICATES if options.certify and options.certificate in ("auto", entry.name)]
+        self._proofs += [TaskQueue(WITH_OWN_GAUGE[name](context)) for name, _ in wanted if name in WITH_OWN_GAUGE]
+        search = GaugeSearch(context)
+        gauged = yield from search.opening()
+        self._source = self._source or answers.Source(gauged)
+        if not context.warm:
+            gauged = yield from search.improved(gauged)
+        if not gauged.trend.measured and context.evidence.passes:
+            gauged = replace(gauged, trend=context.evidence.passes[-1].trend)
+        self._proofs += [TaskQueue(entry.passes(context, gauged)) for entry in wanted if self._awaits_gauge]
+        self._awaits_gauge = False
+        if not (yield from value_passes(context, (yield from search.confirmed(gauged)))):
+            yield from value_passes(context, (yield from search.improved(gauged)))
 
-    def _prove(self) -> Estimate | None:
-        assert self._search is not None
-        work, self._proof_work = self._proof_work, 4 * self._proof_work
-        with self.problem.budget.at_most(work):
-            return self._finding(self._search.prove())
+    def _lay_out(self, limit: float) -> Context:
+        """If it fails under a ``limit`` of its own, it is offered again at a higher price."""
+        problem, is_last_try = self.problem, limit >= self.problem.budget.remaining
+        if problem.options.rounding == "block" and self._trimmed.graph is problem.graph:
+            self._trimmed = trimmed(self._trimmed, problem.tol, problem.budget)
+        try:
+            with problem.budget.at_most(limit):
+                graph = self._trimmed.graph
+                self._context = lay_out(graph, problem.options, problem.tol, problem.budget, problem.for_marginals)
+        except TooLargeError as error:
+            if is_last_try:
+                raise
+            raise OutOfWorkError(limit) from error
+        self._context.evidence.note_weight(self._reached)
+        return self._context
 
-    def _finding(self, found: Estimate) -> Estimate | None:
-        error = found.details.get("error_estimate", found.width)
-        return replace(found, error_estimate=error) if "passes" in found.details else None
+    def _work_to_prove(self) -> float | None:
+        """The forecast of the most promising certificate, if any has one."""
+        tasks = (queue.task for queue in self._proofs if queue.task)
+        forecasts = [(task.risk * work, work) for task in tasks if (work := task.work_to_finish) is not None]
+        return min(forecasts)[1] if forecasts else None
+
+    def _forecast(self, work: float) -> float | None:
+        """The further work to a proof on a plane lattice, for a task of the gauge search that takes ``work``."""
+        context = self._context
+        if context is None or not context.plane or not self._awaits_gauge:
+            return None
+        probes = 0 if context.warm else 2 + len(context.evidence.passes)
+        return work + (4 + 3 * probes) * context.plan.work(round(tuning.SURFACE_RANK))
+
+    def _order_of_proofs(self, queue: TaskQueue) -> tuple[bool, float]:
+        """Near the end of the budget, a task that still fits goes before one that does not."""
+        task = queue.task
+        assert task is not None
+        further = _FURTHEST_FORECAST * task.work if task.work_to_finish is None else task.work_to_finish
+        return task.least_work > self.problem.budget.remaining, task.risk * min(further, _FURTHEST_FORECAST * task.work)
+
+    def _step(self, queue: TaskQueue, task: Task) -> Step:
+        return Step(
+            task.purpose,
+            task.action,
+            task.work,
+            partial(self._run, queue, task),
+            expected_width=task.expected_width,
+            expected_error=task.expected_error,
+            work_to_finish=task.work_to_finish,
+            shrinks=task.least_work <= self.problem.budget.remaining,
+        )
+
+    def _run(self, queue: TaskQueue, task: Task) -> Estimate | None:
+        """Run a task, hand its result back to its queue, and return what it found about ln Z."""
+        budget, start = self.problem.budget, self.problem.budget.used
+        with blas_threads(1):  # the matrices are small: a second thread does more good on the opposite sweep
+            try:
+                result = task.run(task.work if task.limit is None else task.limit)
+            except BudgetError as error:
+                queue.postpone(error.needed if isinstance(error, OutOfWorkError) else 0.0, budget.used - start)
+                raise
+            except NoProofError as error:
+                queue.fail(error)
+                return None
+            except TooLargeError as error:
+                self._stopped = str(error)
+                queue.resume(None)
+                return None
+            found = result.found if isinstance(result, SecondOrderPass) else result
+            finding = self._take(found) if isinstance(found, Pass) else found if isinstance(found, Estimate) else None
+            if isinstance(found, Pass) and found.summary.certificate:
+                self._end_weaker_proofs(queue, found)
+            queue.resume(result)
+        return finding
+
+    def _take(self, found: Pass) -> Estimate:
+        """Add a pass to the evidence. Returns its interval, with the most reliable value of all the passes so far."""
+        assert self._context is not None
+        evidence, proved = self._context.evidence, found.summary.estimate.interval
+        evidence.add(found.summary, self.problem.known.interval & proved)
+        if evidence.verdict.chosen is evidence.passes[-1]:
+            room, cuts = kept_bytes(self.problem.budget), found.gauged.matrices.n_blocks + 1
+            kept = tuple(s for s in dict.fromkeys(found.sweeps) if len(s.trains or ()) == cuts and s.bytes <= room)
+            self._source = answers.Source(replace(found.gauged, trend=found.summary.trend), kept, found.summary)
+        # Z = 0 is believed only where nothing was truncated, and nothing can have underflowed.
+        if evidence.verdict.chosen is None and not found.summary.loss and total_magnitude(self._context.graph) < 300:
+            return Estimate(-math.inf, *proved, error_estimate=0.0)
+        return Estimate(evidence.verdict.log_z, *proved, error_estimate=evidence.verdict.error)
+
+    def _end_weaker_proofs(self, queue: TaskQueue, found: Pass) -> None:
+        """No certificate gains where the matrices' own error sets the width, and no dearer one where the rank does."""
+        summary = found.summary
+        if summary.estimate.width <= 3 * summary.matrices_error:
+            self._proofs, self._awaits_gauge = [], False
+        elif summary.norms_are_tight and queue in self._proofs:
+            self._proofs, self._awaits_gauge = self._proofs[: self._proofs.index(queue) + 1], False

@@ -1,59 +1,49 @@
 """Marginals from the trains on both sides of each block: the share of Z that passes through each table entry."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.linalg.blas import idamax
 
 from ttz.core.budget import Budget
 from ttz.engines.transfer.gauge.halves import EvenSplit
 from ttz.engines.transfer.layout.network import TableNetwork
-from ttz.engines.transfer.layout.plan import price
+from ttz.engines.transfer.layout.plan import SweepPlan, price
 from ttz.engines.transfer.proof.cell import AFTER, BEFORE, Wiring, contract
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.tables import LogTables
 from ttz.engines.transfer.proof.train import Train
-from ttz.engines.transfer.sweep.sweep import Course, Sweep
+from ttz.engines.transfer.sweep.gauged import Gauged
 from ttz.engines.transfer.sweep.trains import cores_over, rank_of
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import state_offsets, state_rows
 
 _SWEEPS, _BUILDS = 0.5, 4
-"""Beside its two sweeps, the work is this many sweeps for the cores' derivatives, and builds for the tables'."""
+"""The work is that of so many sweeps for the cores' derivatives, and of so many builds for the tables'."""
 
 
-def sweep_marginals(
-    graph: FactorGraph, course: Course, eps: float, budget: Budget
+def marginals_work(plan: SweepPlan, rank: int) -> float:
+    """The work of :func:`marginals_between` on trains of this rank."""
+    return _SWEEPS * plan.work(rank) + _BUILDS * plan.build_work
+
+
+def marginals_between(
+    gauged: Gauged, lefts: list[Train], rights: list[Train], budget: Budget
 ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    """The variables' and the groups' marginals, as in ``Beliefs``. The backward sweep's trains are all kept."""
-    matrices, layout = course.matrices, course.plan.layout
-    fixed = _BUILDS * course.plan.build_work
-    allowance = max(budget.remaining - fixed, budget.remaining / 2) / (2 + _SWEEPS)
-    rights = Sweep(course, False, eps, allowance).trains(budget)
-    lefts = reversed(rights) if matrices.is_mirror_image else _trains(course, eps, allowance, budget)
-    blocks, costs = matrices.blocks(forward=True), course.plan.costs.tolist()
+    """The variables' and the groups' marginals, as in ``Beliefs``, from the trains before and after every cut."""
+    matrices, plan, layout = gauged.matrices, gauged.plan, gauged.plan.layout
+    blocks, costs = matrices.blocks(forward=True), plan.costs.tolist()
     weights = [np.empty_like(stack) for stack in matrices.tables.stacks]
-    budget.spend(fixed)
+    budget.spend(_BUILDS * plan.build_work)
     for chunk in matrices.chunks:
         outsides = []
         for b in chunk:
-            outsides += _outsides(next(lefts), next(blocks), rights[b + 1])
+            outsides += _outsides(lefts[b], next(blocks), rights[b + 1])
             budget.spend(_SWEEPS * price(costs[b], rank_of(rights[b + 1])))
         for kind in matrices.kinds(chunk):
             outside = np.array([outsides[cell] for cell in (kind.cells - layout.starts[chunk.start]).tolist()]).T
             outside = outside * matrices.gauge_factors(kind)
             for t, found in enumerate(_table_weights(kind.wiring, matrices.tables_of(kind), outside)):
                 weights[kind.wiring.tables[t][0]][..., kind.rows[:, t]] = found
-    return _gather(graph, course.plan.network, matrices.halved, [_normalised(found) for found in weights])
-
-
-def _trains(course: Course, eps: float, allowance: float, budget: Budget) -> Iterator[Train]:
-    """The train before each block. On the clock, the time between two of them counts against the sweep too."""
-    sweep = Sweep(course, True, eps, allowance * (1 + _SWEEPS * course.timed))
-    yield sweep.train
-    for work in sweep:
-        budget.spend(work)
-        yield sweep.train
+    return _gather(gauged.graph, plan.network, matrices.halved, [_normalised(found) for found in weights])
 
 
 def _table_weights(wiring: Wiring, tables: list[np.ndarray], outside: np.ndarray) -> list[np.ndarray]:

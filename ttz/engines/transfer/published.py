@@ -6,16 +6,16 @@ import warnings
 
 import numpy as np
 
-from ttz.core.blas import blas_threads
 from ttz.core.budget import Budget, BudgetError
 from ttz.core.errstate import default_errstate
 from ttz.core.options import check_number
 from ttz.engines.transfer.gauge.fill import make_matrices, split_tables
 from ttz.engines.transfer.layout.cells import TooLargeError, afford
 from ttz.engines.transfer.layout.plan import make_plan
-from ttz.engines.transfer.search import Search, TTOptions
+from ttz.engines.transfer.method import METHOD
+from ttz.engines.transfer.options import TTOptions
 from ttz.engines.transfer.sweep.blocks import BlockStore
-from ttz.engines.transfer.sweep.record import simple_estimate
+from ttz.graph.proof.bounds import simple_bounds
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
@@ -82,15 +82,14 @@ def theorem_log_eps(model: MRF | SpinModel, error: float, log_z: float | None = 
     if math.isinf(error) or not math.isfinite(log_z or 0.0):
         raise ValueError(f"error and log_z must be finite, not {error!r} and {log_z!r}")
     graph = _graph(model)
-    if graph.n_variables < 2 or simple_estimate(graph).upper == -math.inf:
+    if graph.n_variables < 2 or simple_bounds(graph).upper == -math.inf:
         return math.inf  # nothing is rounded, or a matrix is zero
     matrices = _matrices(graph)[0]
     if log_z is None:
-        with blas_threads(1):
-            log_z = Search(graph, TTOptions(tol=1e-3), Budget()).run().lower
+        log_z = METHOD.solve(graph, TTOptions(tol=1e-3), Budget()).lower
         if log_z == -math.inf:
             raise ValueError("no lower bound on Z was proved, and Z may be 0. Pass log_z.")
-    log_norms = matrices.constant + math.fsum(matrices.log_norms)
+    log_norms = matrices.constant + math.fsum(matrices.log_norms())
     wanted, roundings = math.log(error) + log_z - log_norms, graph.n_variables - 1
     log_eps = wanted - math.log(roundings)
     if wanted > -40:

@@ -1,7 +1,6 @@
 """Samples drawn block by block, each block's choices weighed by the stored train of all that follows it."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,31 +12,25 @@ from ttz.engines.transfer.proof.layout import CellKind, CellLayout
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.train import Train
 from ttz.engines.transfer.sweep.blocks import BlockStore
-from ttz.engines.transfer.sweep.sweep import Course, Sweep
+from ttz.engines.transfer.sweep.sweep import Sweep
 from ttz.engines.transfer.sweep.trains import cores_over
 
 _BATCH_BYTES = 1e8
 
 
-def sweep_samples(
-    course: Course, eps: float, doubt: float, count: int, budget: Budget
-) -> tuple[np.ndarray, np.ndarray]:
-    """``count`` states, and the logs of weights whose mean estimates Z.
+def sweep_samples(sweep: Sweep, drawing: "Drawing", unproved: float, budget: Budget) -> tuple[np.ndarray, np.ndarray]:
+    """States from a backward sweep that has kept its trains, and the logs of weights whose mean estimates Z.
 
     Truncation may give an allowed choice no weight, so each choice is made uniformly, among those that its core
-    allows, with a small probability. That grows with the truncation error, and with ``doubt``: the share of Z that is
-    not proved to be in the trains.
+    allows, with a small probability. That grows with the truncation error, and with the ``unproved`` share of Z, which
+    may be missing from the trains.
     """
-    matrices, layout = course.matrices, course.plan.layout
-    drawing = _Drawing(layout, count, budget.memory)
-    budget.require(f"drawing {count:,} samples", drawing.work(1))
-    rank = largest_rank(drawing.work, max(budget.remaining / 2, 1.2 * drawing.work(1)), course.max_rank)
-    allowance = max(budget.remaining - drawing.work(rank), budget.remaining / 10)
-    sweep = Sweep(replace(course, max_rank=rank), False, eps, allowance)
-    rights = sweep.trains(budget)
-    stray = min(min(12 * math.hypot(*sweep.losses) + doubt + 1e-13, 2.0) / len(layout.shapes), 0.5)
+    assert sweep.trains is not None
+    matrices, plan, rights, count = sweep.gauged.matrices, sweep.gauged.plan, sweep.trains[::-1], drawing.count
+    layout = plan.layout
+    stray = min(min(12 * math.hypot(*sweep.losses) + unproved + 1e-13, 2.0) / len(layout.shapes), 0.5)
     batch, work = drawing.batch(sweep.rank), drawing.work(sweep.rank)
-    states = np.empty((count, course.plan.network.n_variables), dtype=np.int64)
+    states = np.empty((count, plan.network.n_variables), dtype=np.int64)
     log_weights = np.empty(count)
     for start in range(0, count, batch):
         part = slice(start, start + batch)
@@ -49,11 +42,11 @@ def sweep_samples(
     return states, log_weights
 
 
-class _Drawing:
+class Drawing:
     """The size of a batch, and the nominal seconds of drawing ``count`` samples, by the rank of the trains."""
 
     def __init__(self, layout: CellLayout, count: int, memory: float) -> None:
-        self._count, self._memory = count, min(_BATCH_BYTES, memory / 4)
+        self.count, self._memory = count, min(_BATCH_BYTES, memory / 4)
         left, _, after, right = layout.shapes.T
         wirings = [(kind.wiring, len(kind.cells)) for kind in layout.kinds]
         summed = max(wiring.count(labels) for wiring, _ in wirings for labels in [[], *wiring.summed])
@@ -72,7 +65,10 @@ class _Drawing:
 
     def work(self, rank: int) -> float:
         each = self._each[0] + rank * (self._each[1] + rank * self._each[2])
-        return self._count * each + math.ceil(self._count / self.batch(rank)) * self._calls * prices.CALL
+        return self.count * each + math.ceil(self.count / self.batch(rank)) * self._calls * prices.CALL
+
+    def rank_within(self, work: float, most: int) -> int:
+        return largest_rank(self.work, work, most)
 
 
 class _Walk:

@@ -18,7 +18,7 @@ from ttz.engines.best_state.proof.cooling import Cooling
 from ttz.engines.best_state.proof.dual import _remaining_peaks, dual_bound, peak_bound
 from ttz.engines.best_state.proof.max_product import Maximisation
 from ttz.engines.contraction.proof.steps import Contraction, TensorNetwork
-from ttz.engines.transfer.method import solve as sweep
+from ttz.engines.transfer.method import METHOD
 from ttz.engines.transfer.options import TTOptions
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid
@@ -108,7 +108,7 @@ def test_a_cold_sweep_is_above_the_best_by_at_most_the_entropy(bits):
     graph = FactorGraph.from_model(grid(4, J="gaussian", h="uniform", rng=bits + 2))
     weights = log_joint(list(graph.cardinalities), list(graph.factors()), log=True).ravel().astype(float)
     cooling = Cooling(graph, bits)
-    found = sweep(cooling.graph, TTOptions(tol=1e-3), Budget())
+    found = METHOD.solve(cooling.graph, TTOptions(tol=1e-3), Budget())
     room = (entr(softmax(weights * 2.0**bits)).sum() + found.width) / 2.0**bits
     assert found.width <= 1e-3
     assert weights.max() <= cooling.bound(found.upper) <= weights.max() + room + 1e-12

@@ -1,7 +1,6 @@
-"""Each inequality of the block-norm certificate, in exact arithmetic."""
+"""Each inequality behind the norm of a block, in exact arithmetic."""
 
 import math
-from types import SimpleNamespace
 
 import mpmath
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 
 from tests import rationals as q
 from ttz.core.proof.checks import NoProofError
-from ttz.engines.transfer.proof.block_norms import BlockNorms, Ring, side_by_side
+from ttz.engines.transfer.proof.block_norms import Ring, side_by_side
 from ttz.engines.transfer.proof.matrices import Block
 
 
@@ -75,30 +74,6 @@ def test_an_unfinished_or_malformed_ring_proves_nothing():
     for cores, pairs in (([core], 1), ([-core], 2), ([core], 100)):
         with pytest.raises(NoProofError):
             Ring(cores, pairs, [alone(core)])
-
-
-def test_a_dropped_state_that_wins_in_the_end_is_covered():
-    """Rank 1 keeps the state that leads at the start. The other grows faster, at just the rate of the norm."""
-    first = [np.diag([1.0, 1e-3]).reshape(1, 1, 2, 2), np.eye(2).reshape(2, 1, 2, 1)]
-    middle, last = [np.diag([0.25, 1.0]).reshape(1, 2, 2, 1)] * 2, [np.ones((1, 2, 1, 1))] * 2
-    blocks = [Block(cores, 0) for cores in (first, *[middle] * 5, last)]
-    sweep, truth = BlockNorms(q.given(blocks), True, [ring_of(block.cores, 4) for block in blocks]), q.exact([1.0])
-    for block in blocks:
-        q.advance(sweep, lambda k, found: np.linalg.svd(found)[2][:1])
-        truth = truth @ q.matrix(block)
-        assert q.below(q.squared(truth), sweep.log2_exact[-1])
-        assert q.below(q.squared(truth - q.vector(sweep.train)), sweep.log2_drift)
-    assert q.log(truth[0]) <= sweep.interval().upper <= q.log(truth[0]) + 0.8
-
-
-def test_drift_covers_its_own_arithmetic():
-    for gain in np.random.default_rng(0).normal(50, 1, 20):
-        rings = [SimpleNamespace(log2_norm=lambda block, gain=gain: gain + 200)] * 2
-        sweep = BlockNorms(q.given([Block([np.ones((1, 1, 1, 1))], 0)] * 2), True, rings)
-        q.advance(sweep)
-        before = sweep.log2_drift
-        q.advance(sweep)
-        assert q.exact(sweep.log2_drift) > q.exact(before) + q.exact(gain + 200)
 
 
 def test_a_negative_zero_in_a_ring_covers_nothing():

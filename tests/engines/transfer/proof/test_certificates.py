@@ -4,20 +4,18 @@ import numpy as np
 import pytest
 
 import ttz
+from tests.engines.transfer.matrices import gauged_matrices
 from tests.oracles import true_log_z
 from tests.random_models import random_grid, random_model
 from tests.tt.test_rounding import dense
-from ttz.core.budget import Budget
 from ttz.core.proof.checks import NoProofError
 from ttz.engines.transfer.certificates.guides import EntrywiseGuide, PaddedGuide, ResidualGuide
-from ttz.engines.transfer.search import Search, TTOptions
-from ttz.engines.transfer.sweep.sweep import Sweep
-from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.graph.reduce import prune
+from ttz.engines.transfer.sweep.guide import Guide
+from ttz.engines.transfer.sweep.sweep import Limit, Sweep
 
 
 def guided(kind):
-    return lambda course, forward, *rest: Sweep(course, forward, *rest, guide=kind(course.matrices, forward))
+    return lambda gauged, forward, eps: Sweep(gauged, kind(gauged.matrices, forward), eps, Limit(60.0))
 
 
 NormSweep, PaddedSweep, EntrySweep = map(guided, (ResidualGuide, PaddedGuide, EntrywiseGuide))
@@ -29,14 +27,13 @@ def possible_model(rng):
     return drawn
 
 
-def course_of(model, rng):
-    graph = prune(FactorGraph.from_model(model)).graph
-    options = TTOptions(
+def matrices_of(model, rng):
+    return gauged_matrices(
+        model,
         max_rank=int(rng.choice([1, 2, 4, 7, 64])),
         gauge=str(rng.choice(["none", "even", "bp", "balanced"])),
         rounding=str(rng.choice(["block", "variable"])),
     )
-    return Search(graph, options, Budget()).course
 
 
 def random_eps(rng):
@@ -61,7 +58,7 @@ def apply(block, values, forward):
 def steps(sweep):
     """The exact product and its rounding, for each block."""
     before = vector(sweep.train)
-    for block, _ in zip(sweep.course.matrices.blocks(sweep.forward), sweep, strict=True):
+    for block, _ in zip(sweep.gauged.matrices.blocks(sweep.forward), sweep, strict=True):
         exact, before = apply(block, before, sweep.forward), vector(sweep.train)
         yield exact, before
 
@@ -69,15 +66,15 @@ def steps(sweep):
 @pytest.mark.parametrize("seed", range(120))
 def test_norm_bounds_hold_at_each_step(seed):
     rng = np.random.default_rng(seed)
-    sweep = NormSweep(course_of(possible_model(rng)[0], rng), bool(seed % 2), random_eps(rng), 60)
+    sweep = NormSweep(matrices_of(possible_model(rng)[0], rng), bool(seed % 2), random_eps(rng))
     for exact, rounded in steps(sweep):
         assert np.linalg.norm(exact - rounded) <= np.longdouble(2) ** sweep.guide.certificate.log2_errors[-1]
         assert np.linalg.norm(exact) <= np.longdouble(2) ** sweep.guide.certificate.log2_sizes[-1]
 
 
 def test_norm_bound_is_close_to_the_residual():
-    course = Search(FactorGraph.from_model(ttz.models.grid(10, J="uniform")), TTOptions(), Budget()).course
-    sweep = NormSweep(course, True, 1e-4, 60)
+    gauged = gauged_matrices(ttz.models.grid(10, J="uniform"))
+    sweep = NormSweep(gauged, True, 1e-4)
     for exact, rounded in steps(sweep):
         assert 2 ** sweep.guide.certificate.log2_errors[-1] <= 1.01 * np.linalg.norm(
             exact - rounded
@@ -87,19 +84,19 @@ def test_norm_bound_is_close_to_the_residual():
 @pytest.mark.parametrize("seed", range(80))
 def test_padded_train_stays_above_the_exact_one(seed):
     rng = np.random.default_rng(seed)
-    course = course_of(possible_model(rng)[0], rng)
-    sweep, whole = PaddedSweep(course, True, random_eps(rng), 60), np.ones(1, dtype=np.longdouble)
-    for block, (_, padded) in zip(course.matrices.blocks(True), steps(sweep), strict=True):
+    gauged = matrices_of(possible_model(rng)[0], rng)
+    sweep, whole = PaddedSweep(gauged, True, random_eps(rng)), np.ones(1, dtype=np.longdouble)
+    for block, (_, padded) in zip(gauged.matrices.blocks(True), steps(sweep), strict=True):
         whole = apply(block, whole, True)
         assert np.linalg.norm(whole) <= np.longdouble(2) ** sweep.guide.certificate.log2_sizes[-1]
-        assert len(sweep.losses) == sweep.count or (padded >= whole).all()
+        assert len(sweep.losses) == len(sweep.accuracies) or (padded >= whole).all()
 
 
 def test_entry_bounds_hold_at_each_step():
     checked = truncated = 0
     for seed in range(120):
         rng = np.random.default_rng(seed)
-        sweep = EntrySweep(course_of(random_grid(rng, 10 ** rng.uniform(-0.7, 1)), rng), False, random_eps(rng), 60)
+        sweep = EntrySweep(matrices_of(random_grid(rng, 10 ** rng.uniform(-0.7, 1)), rng), False, random_eps(rng))
         so_far = 0.0
         try:
             for exact, rounded in steps(sweep):
@@ -118,7 +115,7 @@ def test_entry_bounds_hold_at_each_step():
 @pytest.mark.parametrize("boxes", [8, 64])
 def test_covers_hold_every_state(boxes):
     model = ttz.models.grid(14, J="uniform", h="uniform")
-    sweep = EntrySweep(Search(FactorGraph.from_model(model), TTOptions(), Budget()).course, True, 1e-9, 60)
+    sweep = EntrySweep(gauged_matrices(model), True, 1e-9)
     for _ in zip(range(6), sweep, strict=False):
         pass
     sweep.guide.certificate.boxes = boxes
@@ -133,7 +130,7 @@ def test_covers_hold_every_state(boxes):
 def test_matrices_multiply_to_z_within_their_stated_error(seed):
     rng = np.random.default_rng(seed)
     model, temperature, _ = possible_model(rng)
-    matrices, value = course_of(model, rng).matrices, np.ones(1, dtype=np.longdouble)
+    matrices, value = matrices_of(model, rng).matrices, np.ones(1, dtype=np.longdouble)
     for block in matrices.blocks(True):
         assert all(core.min() >= 0 and core.max() <= 1 for core in block.cores)
         value = apply(block, value, True)
@@ -144,8 +141,8 @@ def test_matrices_multiply_to_z_within_their_stated_error(seed):
 
 
 def test_loss_of_an_uncertified_sweep_is_its_residual():
-    course = Search(FactorGraph.from_model(ttz.models.grid(10, beta=0.4)), TTOptions(), Budget()).course
-    sweep = Sweep(course, True, 1e-3, 60)
+    gauged = gauged_matrices(ttz.models.grid(10, beta=0.4))
+    sweep = guided(Guide)(gauged, True, 1e-3)
     for exact, rounded in steps(sweep):
         error = float(np.linalg.norm(exact - rounded) / np.linalg.norm(exact))
         assert error <= 1e-3

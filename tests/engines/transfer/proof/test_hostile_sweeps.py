@@ -1,4 +1,4 @@
-"""Every certificate on random matrices, with hostile bases, joins and rings: an interval may be wide, never false."""
+"""The first-order certificates with hostile bases and joins: an interval may be wide, never false."""
 
 import functools
 import operator
@@ -11,10 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import rationals as q
-from tests.engines.transfer.proof.test_block_norms import ring_of
 from ttz.core.proof.checks import NoProofError
 from ttz.engines.transfer.certificates.joins import propose_join
-from ttz.engines.transfer.proof.block_norms import BlockNorms
 from ttz.engines.transfer.proof.entrywise import Entrywise
 from ttz.engines.transfer.proof.envelope import Envelope
 from ttz.engines.transfer.proof.padded import Padded, Residuals
@@ -30,13 +28,6 @@ def envelope(matrices, rng):
     return Envelope(matrices, True, lambda sites: join)
 
 
-def block_norms(matrices, rng):
-    cores = [
-        [core * rng.uniform(rng.choice([0.5, 1]), 1, core.shape) for core in block.cores] for block in matrices.all
-    ]
-    return BlockNorms(matrices, True, [ring_of(each, rng.integers(2, 4)) for each in cores])
-
-
 def entrywise(matrices, rng):
     sweep = Entrywise(matrices, True)
     sweep.boxes = rng.choice([1, 8])
@@ -46,7 +37,6 @@ def entrywise(matrices, rng):
 KINDS = {
     "padded": lambda matrices, rng: Padded(matrices, True),
     "envelope": envelope,
-    "block_norms": block_norms,
     "entrywise": entrywise,
 }
 
@@ -64,7 +54,7 @@ def run(kind, seed):
             assert all(abs(q.log(ratio)) <= sweep.log_change for ratio in found / truth)
         else:
             assert q.below(q.squared(truth), sweep.log2_exact[-1])
-            assert kind == "block_norms" or (found >= truth).all()
+            assert (found >= truth).all()
     intervals = [sweep.interval()] + ([] if kind == "entrywise" else [other.interval_with(sweep)])
     assert all(lower <= q.log(truth[0]) <= upper for lower, upper in intervals)
     return functools.reduce(operator.and_, intervals).width

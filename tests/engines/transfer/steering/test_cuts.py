@@ -251,7 +251,7 @@ def test_a_plan_beyond_the_budget_is_refused_before_it_is_made():
 )
 def test_a_uniform_lattice_looks_alike_from_both_ends(build, mirrored):
     graph = graph_of(shuffled(build(), 0))
-    assert matrices_of(graph, make_plan(graph, Budget())).is_mirror_image == mirrored
+    assert (matrices_of(graph, make_plan(graph, Budget())).mirror_orders() is not None) == mirrored
 
 
 @pytest.mark.parametrize("table", [families.HARD_SQUARE, families.THREE_COLOURS])

@@ -10,8 +10,11 @@ from ttz.core.budget import BudgetError
 from ttz.engines.best_state.proof.cooling import Cooling
 from ttz.engines.best_state.steering.incumbent import Incumbent
 from ttz.engines.best_state.steering.local import Neighbourhoods, typical_span
-from ttz.engines.transfer.method import open_search, plan_tt, search_samples
+from ttz.engines.scheduler.call import Call
+from ttz.engines.transfer.engine import TensorTrain
+from ttz.engines.transfer.method import plan_tt
 from ttz.engines.transfer.options import TTOptions
+from ttz.graph.reduce import prune
 
 _WARMEST_SPAN = 6.0
 """The nats that a typical table spans at the highest temperature."""
@@ -20,7 +23,7 @@ _MOST_LINKS = 30
 _WIDTH = 0.5
 """Of ln Z. The entropy, which no sweep can take off the bound, is seldom less."""
 _SAMPLES = 32
-_PLANNING_SHARE, _RUNG_SHARE, _VALUE_SHARE, _POLISH_SHARE = 0.15, 0.6, 0.7, 0.1
+_PLANNING_SHARE, _RUNG_SHARE, _VALUE_SHARE, _POLISH_SHARE = 0.15, 0.6, 0.9, 0.1
 
 
 def sweep_cold(best: Incumbent) -> None:
@@ -66,18 +69,18 @@ def _rung(best: Incumbent, bits: int, near: Neighbourhoods) -> bool:
     except ValueError:
         return False
     with budget.holding(size):
-        search = open_search(cooling.graph, TTOptions(tol=_WIDTH), budget)
-        if search is None:
-            return False
-        search.know(best.value * 2.0**bits)
+        options, pruned = TTOptions(tol=_WIDTH), prune(cooling.graph, budget)
+        call = Call(pruned.graph, {"tt": TensorTrain}, options, budget, by_name=True, split=False)
+        engine = call.schedules[0].engines["tt"]
+        assert isinstance(engine, TensorTrain)
+        engine.note_weight(best.value * 2.0**bits)
         with budget.at_most(_VALUE_SHARE * budget.remaining):
-            search.estimate(_WIDTH / 10)
-        with budget.at_most(_VALUE_SHARE * budget.remaining):
-            found = search.prove()
+            found = call.run()
         best.prove(cooling.bound(found.upper), "cold sweep")
+        offer = engine.samples(_SAMPLES) if "passes" in found.details else None
         with suppress(BudgetError):
-            if search.record.readings and not budget.exhausted:
-                _take(search_samples(search, _SAMPLES)[0], near)
+            if offer is not None and offer.work <= budget.remaining:
+                _take(pruned.original_states(offer.run().states), near)
     return found.width <= 4 * _WIDTH
 
 

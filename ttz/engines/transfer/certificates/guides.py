@@ -1,7 +1,7 @@
 """For each certificate, the guide that makes its proposals and knows its price."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,70 +9,26 @@ from ttz.core import prices
 from ttz.core.proof.checks import NoProofError, check
 from ttz.engines.transfer.certificates.joins import propose_join
 from ttz.engines.transfer.layout.plan import SweepPlan
-from ttz.engines.transfer.proof.block_norms import BlockNorms, Ring
-from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.entrywise import Entrywise
 from ttz.engines.transfer.proof.envelope import Envelope, Join
 from ttz.engines.transfer.proof.matrices import Block, Matrices
+from ttz.engines.transfer.proof.mirror import Mirror
+from ttz.engines.transfer.proof.overlap import overlap
 from ttz.engines.transfer.proof.padded import Padded, Residuals
-from ttz.engines.transfer.sweep.trains import log_ratio, overlap
+from ttz.engines.transfer.proof.second_order import Recorded
+from ttz.engines.transfer.sweep.guide import Guide
+from ttz.engines.transfer.sweep.trains import log_ratio
+from ttz.engines.transfer.sweep.trend import FINEST
 from ttz.tt.factorise import gram_root, pivoted_basis, singular_basis
 from ttz.tt.proof.product import Site, Step
 from ttz.tt.proof.residual import row_norms
-from ttz.tt.truncation import Basis, Truncation, Weigh, by_roots, left_roots
-
-FINEST = 1e-14
-"""Below this accuracy, rounding keeps only floating-point noise."""
-
-
-class Guide:
-    """Rounds each product as well as the 2-norm allows, with no certificate."""
-
-    weight = 1.0
-    """The cost beside that of a sweep with no certificate."""
-    repeats = 1.0
-    """What the last block cost, beside one try."""
-    most_loss = math.inf
-    """A sweep that lacks work is given up at a larger rounding error."""
-    pad_rank = 0
-    pad_share = -math.inf
-    """The log of the last pad's norm over the train's."""
-    pad_total = 0.0
-    """The sum of those shares."""
-    hasty = True
-    """Whether bases may be only nearly orthonormal. A certificate would charge for that."""
-
-    def __init__(self, matrices: Matrices, forward: bool) -> None:
-        self.certificate = Certificate(matrices, forward)
-
-    def costs(self, plan: SweepPlan) -> np.ndarray:
-        """As ``plan.costs``, for this kind of sweep."""
-        return self.weight * plan.costs
-
-    def accuracy(self, eps: float) -> float:
-        """The relative error to which the next product is rounded."""
-        return eps
-
-    def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = pivoted_basis) -> float:
-        """Multiply by the next block. Returns the relative error that truncation measured."""
-        made: list[Truncation] = []
-
-        def propose(sites: list[Site]) -> Truncation:
-            made.append(Truncation(sites, self._weigh(sites), eps, max_rank, basis, self.hasty))
-            return made[0]
-
-        self.certificate.advance(block, propose)
-        return made[0].loss
-
-    def _weigh(self, sites: list[Site]) -> Weigh:
-        return by_roots(left_roots(sites))
+from ttz.tt.truncation import Basis, Weigh, by_roots, left_roots
 
 
 class ResidualGuide(Guide):
     """Bounds each residual in the 2-norm."""
 
-    weight = 1.5
-    hasty = False
+    tries_gram = False
     most_loss = 0.05
     certificate: Residuals
 
@@ -101,25 +57,29 @@ class PaddedGuide(ResidualGuide):
         return loss
 
 
-class BlockNormGuide(ResidualGuide):
-    """``rings`` has one for each block, in the order of the cuts."""
+class RecordedGuide(ResidualGuide):
+    """For the second-order certificate. Its truncations are coarse, so nearly orthonormal bases cost it nothing."""
 
-    certificate: BlockNorms
+    tries_gram = True
+    most_loss = math.inf
+    certificate: Recorded
 
-    def __init__(self, matrices: Matrices, forward: bool, rings: Sequence[Ring]) -> None:
-        self.certificate = BlockNorms(matrices, forward, rings[:: 1 if forward else -1])
+    def __init__(self, matrices: Matrices, forward: bool, mirror: Mirror | None) -> None:
+        self.certificate = Recorded(matrices, forward, mirror)
 
 
 class EntrywiseGuide(Guide):
     """Where the covers prove too coarse, the block is done again with more boxes."""
 
-    weight = 3.5
-    hasty = False
+    tries_gram = False
     certificate: Entrywise
     _TRIES = ((8, 1.0), (64, 4.0), (256, 8.0))
 
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         self.certificate = Entrywise(matrices, forward)
+
+    def costs(self, plan: SweepPlan) -> np.ndarray:
+        return entrywise_costs(plan)
 
     def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = singular_basis) -> float:
         for attempt, (boxes, repeats) in enumerate(self._TRIES):
@@ -185,6 +145,10 @@ class EnvelopeGuide(PaddedGuide):
 def residual_costs(plan: SweepPlan) -> np.ndarray:
     """Bounding a residual adds many calls and little arithmetic."""
     return plan.costs * [2.2, 1.4, 1.15]
+
+
+def entrywise_costs(plan: SweepPlan) -> np.ndarray:
+    return 3.5 * plan.costs
 
 
 def envelope_costs(plan: SweepPlan, classes: int) -> np.ndarray:

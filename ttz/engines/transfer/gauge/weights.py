@@ -15,8 +15,9 @@ from ttz.engines.transfer.layout.plan import SweepPlan
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS
 from ttz.engines.transfer.proof.train import Train
 from ttz.engines.transfer.sweep.blocks import BlockStore
-from ttz.engines.transfer.sweep.crossing import Crossing
+from ttz.engines.transfer.sweep.passes import Pass
 from ttz.engines.transfer.sweep.trains import closed, rank_of
+from ttz.engines.transfer.sweep.two_way import facing_trains
 from ttz.graph.local.messages import Messages, belief_propagation
 from ttz.graph.proof.factor_graph import FactorGraph
 
@@ -62,7 +63,7 @@ def bp_matrices(
     """Matrices levelled by belief propagation, unless its messages are flat."""
     messages = None
     if plan.cut_bits:
-        with budget.at_most(budget.remaining / 10):
+        with budget.at_most(budget.remaining / 2):  # a pass must follow
             messages = belief_propagation(graph, budget, max_sweeps=sweeps, step_tol=step_tol, damping=0.1)
     split = split_tables(graph, plan)
     if messages and messages.sweeps and any(sent.min() < -1e-9 for group in messages.to_variable for sent in group):
@@ -87,22 +88,26 @@ def balance_work(plan: SweepPlan, rank: int) -> float:
     return 2 * (_TURNS + 1) * (20 * prices.CALL * np.count_nonzero(states > 1) + flops * prices.FACTOR_FLOP)
 
 
-def balanced(crossing: Crossing, budget: Budget, slight: float = 0.0) -> tuple[np.ndarray, float]:
-    """The column weights that minimise ||L w|| ||R / w|| at each cut, and the most that this takes off a mismatch.
+def balanced(found: Pass, budget: Budget, slight: float = 0.0) -> tuple[np.ndarray, float]:
+    """From a two-way pass: the column weights that minimise ||L w|| ||R / w|| at each cut.
 
+    Also returns the most that this takes off a mismatch.
     A state is levelled only as far as makes its share of each side ``slight``.
     """
-    old, weights, gain, start = crossing.course.matrices.gauge, [np.zeros(0)], 0.0, 0
-    for b, (left, right) in enumerate(crossing.trains):
+    assert found.mismatches is not None
+    (backward, forward), plan = found.sweeps, found.gauged.plan
+    losses = np.maximum(np.r_[backward.losses[::-1], 0.0], np.r_[0.0, forward.losses])
+    old, weights, gain, start = found.gauged.matrices.gauge, [np.zeros(0)], 0.0, 0
+    for b, (left, right) in enumerate(zip(*facing_trains(backward, forward), strict=True)):
         if not right.cores:
             continue
-        found = [np.ones(core.shape[1]) for core in closed(right)]
-        if not crossing.mismatches[b] < _MATCHED and not (budget.timed and budget.exhausted):
-            unknown = max(crossing.losses[max(b - 1, 0) : b + 2].max(), 1e-13) ** 2
-            found, gained = _balance(left, right, unknown, slight)
+        columns = [np.ones(core.shape[1]) for core in closed(right)]
+        if not found.mismatches[b] < _MATCHED and not (budget.timed and budget.exhausted):
+            unknown = max(losses[max(b - 1, 0) : b + 2].max(), 1e-13) ** 2
+            columns, gained = _balance(left, right, unknown, slight)
             gain = max(gain, gained)
-            budget.spend(balance_work(crossing.course.plan, max(rank_of(left), rank_of(right))) / len(crossing.trains))
-        for column in found:
+            budget.spend(balance_work(plan, max(rank_of(left), rank_of(right))) / len(losses))
+        for column in columns:
             column = column if old is None else column * old[start : start + len(column)]
             weights.append(np.maximum(column / column.max(), 2.0**-GAUGE_BITS))
             start += len(column)

@@ -1,4 +1,4 @@
-"""The block-norm certificate, for lattices whose rows repeat: docs/guarantee.md, (15) to (17).
+"""Bounds on the blocks' spectral norms, for the second-order certificate: docs/guarantee.md, (15) and (16).
 
 A block's spectral norm is at most a root of the trace of a ring of its copies. That trace is summed exactly, along the
 row, so its cost grows with the ring and only linearly with the width.
@@ -11,12 +11,8 @@ import numpy as np
 
 from ttz.core.proof.checks import check
 from ttz.core.proof.floats import SLACK
-from ttz.core.proof.interval import Interval
-from ttz.engines.transfer.proof.certificate import around
 from ttz.engines.transfer.proof.matrices import Block, Matrices
-from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.proof.second_order import Norms
-from ttz.engines.transfer.proof.train import Train
 from ttz.tt.proof.residual import TINY
 
 MAX_TERM_BITS = 150
@@ -92,25 +88,3 @@ def ring_norms(matrices: Matrices, blocks: Iterable[Block], rings: Iterable[Ring
         check(token is matrices.token, "a block is of other matrices")
         slabs[number, number + 1] = math.inf if ring is None else ring.log2_norm(block)
     return Norms(matrices.token, slabs)
-
-
-class BlockNorms(Residuals):
-    """Carries the norm of the train's whole error along, (17). ``rings`` proposes a ring for each block in turn."""
-
-    def __init__(self, matrices: Matrices, forward: bool, rings: Sequence[Ring]) -> None:
-        super().__init__(matrices, forward)
-        self._rings = rings
-        self.log2_drift = -math.inf
-        """A bound on the base-2 log of the norm of the exact product less the train."""
-
-    def _finish(self, block: Block, train: Train) -> Train:
-        done = len(self.log2_errors)
-        inherited = self.log2_drift + self._rings[done].log2_norm(block) if done else -math.inf
-        check(inherited < math.inf, "a block has no bound on its norm")
-        super()._finish(block, train)
-        self.log2_exact.append(float(np.logaddexp2(inherited, self.log2_sizes[-1])))
-        self.log2_drift = float(np.logaddexp2(inherited, self.log2_errors[-1])) + math.log2(SLACK)
-        return train
-
-    def _log_bounds(self) -> Interval:
-        return around(self.train, math.log(2) * self.log2_drift)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy.linalg.blas import dasum
@@ -11,6 +12,8 @@ from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.train import Train
 from ttz.tt.proof.product import Site, scaled
 from ttz.tt.proof.residual import TINY
+
+Result = TypeVar("Result")
 
 Record = Callable[[int, np.ndarray, int, int, int], None]
 """Gets a site's number, the matrix T carried into it and its exponent, the site's roundings, and its state count."""
@@ -59,6 +62,12 @@ def bounded_overlap(
         errors.append(math.log2((roundings + inexact) * UNIT * math.sqrt(states) * size + TINY) + exponent + power)
 
     return overlap(left, block, right, record), log2_sum(errors)
+
+
+def mirrored_map(function: Callable[[int], Result], places: range, mirrored: bool) -> list[Result]:
+    """The function at each place in turn. If ``mirrored``, the second half repeats the first in reverse."""
+    found = list(map(function, places[: (len(places) + 1) // 2] if mirrored else places))
+    return found + found[: len(places) - len(found)][::-1]
 
 
 def log2_sum(terms: Sequence[float] | np.ndarray) -> float:

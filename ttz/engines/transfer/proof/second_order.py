@@ -16,7 +16,7 @@ from ttz.core.proof.interval import Interval
 from ttz.engines.transfer.proof.certificate import around, lifted
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.mirror import Mirror
-from ttz.engines.transfer.proof.overlap import bounded_overlap, log2_sum
+from ttz.engines.transfer.proof.overlap import bounded_overlap, log2_sum, mirrored_map
 from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.proof.train import Train
 from ttz.tt.proof.product import Site
@@ -81,11 +81,8 @@ class SecondOrder:
             facing = backward.blocks[::-1]
         check(list(map(id, facing)) == list(map(id, forward.blocks)), "the sweeps have other blocks")
         self.forward, self.backward = forward, backward
-        count, mirrored = len(facing), backward is forward
-        through = [self._through(b) for b in range((count + 1) // 2 if mirrored else count)]
-        met = [self._met(b) for b in range(1, count // 2 + 1 if mirrored else count)]
-        through += through[: count - len(through)][::-1]
-        met += met[: count - 1 - len(met)][::-1]
+        through = mirrored_map(self._through, range(len(facing)), backward is forward)
+        met = mirrored_map(self._met, range(1, len(facing)), backward is forward)
         self.through, self.met = [number for number, _ in through], [number for number, _ in met]
         self.value, self.log2_noise = _difference(through, met)
 

@@ -1,7 +1,8 @@
 """The blocks as a sweep wants them: built a few at a time, and kept if there is room."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ttz.engines.transfer.proof.layout import CellLayout
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.tables import WeightTables
 from ttz.engines.transfer.sweep.norms import block_log_norms
-from ttz.engines.transfer.sweep.symmetry import are_mirror_images
+from ttz.engines.transfer.sweep.symmetry import Orders, mirror_orders
 
 
 class BlockStore(Matrices):
@@ -33,6 +34,7 @@ class BlockStore(Matrices):
         self.chunks = list(map(range, edges, edges[1:]))
         self.kept = 8 * entries[-1] < min(memory / 4, 2e8)
         self._built: dict[range, list[Block]] = {}
+        self._found: dict[str, Any] = {}
 
     def in_gauge(self, gauge: np.ndarray) -> "BlockStore":
         return BlockStore(self.layout, self.tables, self.halved, self._memory, gauge)
@@ -43,21 +45,24 @@ class BlockStore(Matrices):
         for chunk in self.chunks[::step]:
             yield from self._chunk(chunk)[::step]
 
-    @cached_property
     def log_norms(self) -> np.ndarray:
-        """A bound on the log of each block's spectral norm, for the published theorem."""
-        return np.concatenate([block_log_norms(self._chunk(chunk)) for chunk in self.chunks])
+        """A bound on the log of each block's spectral norm, for the published theorem. It is found once."""
+        if "log_norms" not in self._found:
+            self._found["log_norms"] = np.concatenate([block_log_norms(self._chunk(chunk)) for chunk in self.chunks])
+        return self._found["log_norms"]
 
-    @cached_property
-    def is_mirror_image(self) -> bool:
-        """Whether the product reads the same from both ends, so that one sweep serves for two."""
-        pairs = zip(range((self.n_blocks + 1) // 2), self.blocks(True), self.blocks(False), strict=False)
-        return all(are_mirror_images(ours, theirs) for _, ours, theirs in pairs)
+    def mirror_orders(self) -> list[Orders] | None:
+        """How the product reads the same from both ends, so that one sweep serves for two; None if it does not."""
+        if "mirror" not in self._found:
+            pairs = zip(self.blocks(True), self.blocks(False), strict=True)
+            self._found["mirror"] = mirror_orders(islice(pairs, (self.n_blocks + 1) // 2))
+        return self._found["mirror"]
 
-    @property
     def is_uniform(self) -> bool:
         """Whether it is a mirror image of blocks that repeat, as far as their norms tell."""
-        return self.is_mirror_image and 2 * len(np.unique(self.log_norms.round(9))) <= min(self.n_blocks - 4, 16)
+        if self.mirror_orders() is None:
+            return False
+        return 2 * len(np.unique(self.log_norms().round(9))) <= min(self.n_blocks - 4, 16)
 
     def _chunk(self, chunk: range) -> list[Block]:
         blocks = self._built.get(chunk) or self.build(chunk)

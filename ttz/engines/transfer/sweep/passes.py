@@ -1,127 +1,117 @@
-"""Whole passes over the matrices: an estimate of ln Z, alone or with a certificate's interval."""
+"""A pass is one or two sweeps that give a value of ln Z. Here is the simplest: two half sweeps that meet."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ttz.core.budget import Budget
 from ttz.core.proof.estimate import Estimate
-from ttz.core.proof.floats import FUNCTION_ERROR, SLACK
-from ttz.engines.transfer.proof.entrywise import Entrywise
-from ttz.engines.transfer.proof.padded import Residuals
-from ttz.engines.transfer.proof.train import Train
-from ttz.engines.transfer.sweep.sweep import Course, Sweep, run_together, shared_allowance
-from ttz.engines.transfer.sweep.trains import log_ratio, norms, overlap
-
-_LN2 = math.log(2)
+from ttz.core.proof.floats import UNIT
+from ttz.engines.transfer import tuning
+from ttz.engines.transfer.proof.overlap import overlap
+from ttz.engines.transfer.sweep.gauged import Gauged, Summary
+from ttz.engines.transfer.sweep.guide import Guide
+from ttz.engines.transfer.sweep.sweep import Limit, Sweep, run_together
+from ttz.engines.transfer.sweep.theorem import log_theorem_bound, measured_growth
+from ttz.engines.transfer.sweep.trains import log_ratio, norms
 
 GRADING = 4.0
-"""On a uniform lattice, a rounding moves Z by its error times the part of the far side that it drops. That part
-shrinks with the distance from the end, so the early blocks, whose ranks are low anyway, are worth more digits."""
+"""A sweep to the middle of a uniform lattice multiplies ``eps`` by this power of the share of its way that it has come.
+
+A truncation there moves Z by its error times the part of the far side that it drops. That part shrinks with the
+distance from the end, so the early blocks, whose ranks are low anyway, are worth more digits.
+"""
+
+_LEAST_GRADE, _FINEST_GRADE = 1e-4, 1e-12
+"""Grading stops at this share of ``eps``, and at this accuracy: beyond them it buys only rank."""
 
 
-@dataclass(frozen=True)
-class Pass:
-    """What a pass found, for the whole model. ``losses`` has the relative error of each rounding behind the estimate.
+class Pass(NamedTuple):
+    """A ``summary`` with the ``sweeps`` that gave its value, the backward one first.
 
-    ``log_mismatch`` is the log of ||L|| ||R|| / <L, R>, by which a rounding error can grow, as far as the pass shows.
-    ``log_share`` is the log of the proved error of Z over the estimate, which is telling even when it is positive.
-    ``overshoot`` is by how much the log of the other sweep's own upper bound exceeds the estimate.
+    A two-way pass also has the mismatch at each cut.
     """
 
-    estimate: Estimate
-    certificate: str | None
+    summary: Summary
     sweeps: tuple[Sweep, ...]
-    losses: np.ndarray
-    log_theorem_bound: float
-    log_mismatch: float = 0.0
-    log_share: float = math.inf
-    overshoot: float = 0.0
+    mismatches: np.ndarray | None = None
 
     @property
-    def course(self) -> Course:
-        return self.sweeps[0].course
-
-    @property
-    def estimating(self) -> tuple[Sweep, ...]:
-        """The sweeps that the estimate came from."""
-        return self.sweeps[:1] if self.certificate else self.sweeps
-
-    @property
-    def capped(self) -> bool:
-        """Whether a cap on the rank kept the estimate from its ``eps``."""
-        return any(sweep.capped for sweep in self.estimating)
+    def gauged(self) -> Gauged:
+        return self.sweeps[0].gauged
 
 
-def estimate_pass(course: Course, eps: float, budget: Budget, allowance: float, from_both_ends: bool = True) -> Pass:
-    """No bounds. Sweeps from the two ends meet in the middle, since the blocks near an end need less rank.
+def summarised(estimate: Estimate, sweeps: tuple[Sweep, ...], error: float, mismatch: float, theorem: float) -> Summary:
+    """The figures that every kind of pass has."""
+    gauged, own = sweeps[0].gauged, list(dict.fromkeys(sweeps))
+    losses, highest = np.concatenate([sweep.losses for sweep in own]), max(own, key=lambda sweep: sweep.rank)
+    return Summary(
+        estimate=estimate,
+        error=error,
+        noise=2 * UNIT * (abs(estimate.log_z) + len(gauged.plan.layout.shapes)) + gauged.graph.error / 10,
+        mismatch=mismatch,
+        eps=sweeps[0].eps,
+        loss=math.sqrt(losses @ losses / len(losses)),
+        largest_loss=float(losses.max()),
+        rank=highest.rank,
+        capped=any(sweep.capped for sweep in own),
+        short_of_work=any(sweep.short_of_work for sweep in own),
+        work=sum(sweep.work for sweep in own),
+        trend=highest.trend(),
+        log_theorem_bound=theorem,
+        matrices_error=gauged.matrices.error,
+        plan=gauged.plan,
+        gauge=gauged.gauge,
+        lineage=gauged.lineage,
+    )
 
-    Where the blocks read the same from both ends, one sweep serves for the two.
+
+def first_order_pass(
+    estimate: Estimate, sweeps: tuple[Sweep, ...], losses: list[float], mismatch: float, theorem: float, typical: float
+) -> Pass:
+    """A pass whose value is not corrected, so that it cannot measure what its truncations did to Z.
+
+    That is judged by the gauge's two-way pass; or, without one, by the ``typical`` sensitivity, which may be infinite.
     """
-    count = course.plan.layout.n_blocks
-    half = count // 2 if from_both_ends else 0
-    if half and course.matrices.is_mirror_image:
-        sweep = Sweep(course, False, eps, allowance, count - half, grading=GRADING * course.matrices.is_uniform)
-        for work in sweep:
+    probe = sweeps[0].gauged.probe
+    sensitivity, hidden = (typical, 0.0) if probe is None else (probe.sensitivity, probe.hidden_error)
+    size, unlike = math.hypot(*losses), min(max(mismatch, 0.0), 1.0)
+    error = 2 * size**2 + sensitivity * (sum(losses) + UNIT) + tuning.UNLIKE_SENSITIVITY * unlike * size
+    summary = summarised(estimate, sweeps, error, mismatch, theorem)
+    return Pass(replace(summary, hidden_error=min(hidden, estimate.width)), sweeps)
+
+
+def meeting_pass(gauged: Gauged, eps: float, budget: Budget, limit: Limit, warm: bool, middle: bool = True) -> Pass:
+    """No bounds. Sweeps from the two ends meet in the ``middle``, since the blocks near an end need less rank.
+
+    Where the blocks read the same from both ends, one sweep serves for the two. On a ``warm`` lattice whose two sides
+    match, the error follows from a rule.
+    """
+    matrices, typical = gauged.matrices, tuning.WARM_SENSITIVITY
+    half = matrices.n_blocks // 2 if middle else 0
+    accuracies = np.full(matrices.n_blocks - half, eps)
+    if half and matrices.mirror_orders() is not None:
+        if matrices.is_uniform():
+            grades = np.maximum((np.arange(1, len(accuracies) + 1) / len(accuracies)) ** GRADING, _LEAST_GRADE)
+            accuracies, typical = np.maximum(eps * grades, min(eps, _FINEST_GRADE)), tuning.GRADED_SENSITIVITY
+        backward = Sweep(gauged, Guide(matrices, False), eps, limit, accuracies)
+        for work in backward:
             budget.spend(work)
-            if len(sweep.losses) == half:
-                left = sweep.train
-        return met_pass((sweep,), left, sweep.losses + sweep.losses[:half])
-    each = shared_allowance(course, allowance) if half else allowance
-    backward, forward = Sweep(course, False, eps, each, count - half), Sweep(course, True, eps, each, half)
-    run_together(backward, forward, budget)
-    return met_pass((backward, forward), forward.train, backward.losses + forward.losses)
-
-
-def met_pass(sweeps: tuple[Sweep, ...], left: Train, losses: list[float]) -> Pass:
-    """The estimate at the cut where the leading sweep, a backward one, has ended. ``losses`` are both sides'."""
-    course, right = sweeps[0].course, sweeps[0].train
-    met = overlap(left, None, right)
+            if len(backward.losses) == half:
+                left = backward.train
+        sweeps: tuple[Sweep, ...] = (backward,)
+        losses = backward.losses + backward.losses[:half]
+    else:
+        each = limit.side_by_side() if half else limit
+        backward = Sweep(gauged, Guide(matrices, False), eps, each, accuracies)
+        forward = Sweep(gauged, Guide(matrices, True), eps, each, accuracies[:half])
+        run_together(backward, forward, budget)
+        sweeps, left, losses = (backward, forward), forward.train, backward.losses + forward.losses
+    met = overlap(left, None, backward.train)
     sign, value = met.signed_log()
-    mismatch = log_ratio(norms(left, right), met) if sign > 0 else math.inf
-    theorem = _theorem(course, sum(math.log1p(loss + FUNCTION_ERROR) for loss in losses))
-    return Pass(Estimate(value + course.matrices.constant), None, sweeps, np.array(losses), theorem, mismatch)
-
-
-def residual_pass(name: str, sweep: Sweep, other: Sweep) -> Pass:
-    """From a finished ``sweep`` with bounded residuals, and a finished ``other`` that bounds the norms facing them."""
-    own, facing, course = sweep.guide.certificate, other.guide.certificate, sweep.course
-    assert isinstance(own, Residuals) and isinstance(facing, Residuals)
-    sign, value = own.train.signed_log()
-    interval = own.interval_with(facing) & own.interval() & facing.interval()
-    estimate, theorem = Estimate(value + course.matrices.constant, *interval), _theorem(course, _growth(sweep, own))
-    if sign <= 0:
-        return Pass(estimate, name, (sweep, other), np.array(sweep.losses), theorem, math.inf, math.inf, math.inf)
-    mismatch = _LN2 * ((np.r_[0.0, facing.log2_sizes[:-1]] + own.log2_sizes[::-1]).max() - facing.log2_sizes[-1])
-    share, overshoot = own.log_radius(facing) - value, _LN2 * facing.log2_exact[-1] - value
-    return Pass(estimate, name, (sweep, other), np.array(sweep.losses), theorem, float(mismatch), share, overshoot)
-
-
-def entrywise_pass(sweep: Sweep) -> Pass:
-    """From one finished sweep, whose roundings each changed every entry by a bounded share."""
-    own, course = sweep.guide.certificate, sweep.course
-    assert isinstance(own, Entrywise)
-    estimate = Estimate(own.train.signed_log()[1] + course.matrices.constant, *own.interval())
-    return Pass(estimate, "entrywise", (sweep,), np.array(sweep.losses), _theorem(course, own.log_change))
-
-
-def _growth(sweep: Sweep, own: Residuals) -> float:
-    """The log of the product of (1 + eps), with each eps the residual over the norm of the product that was rounded.
-
-    That norm is known from above only. The theorem needs no more than that eps is at least the residual over the
-    theorem's own bound on the norm, so that is made sure of.
-    """
-    growth, bound, log_norms = 0.0, 0.0, sweep.course.matrices.log_norms[:: 1 if sweep.forward else -1]
-    for norm, error, size in zip(log_norms.tolist(), own.log2_errors, own.log2_sizes, strict=True):
-        bound += norm
-        step = float(np.logaddexp(0.0, _LN2 * error - min(_LN2 * size, bound) + math.log(SLACK)))
-        growth, bound = growth + step, bound + step
-    return growth
-
-
-def _theorem(course: Course, growth: float) -> float:
-    """ln of (product of the norms) (product of (1 + eps) - 1), counting the entries' own error as one more eps."""
-    log_norms = math.fsum(course.matrices.log_norms)
-    growth += course.matrices.error + 2 * FUNCTION_ERROR * (1 + abs(log_norms) + abs(course.matrices.constant))
-    return course.matrices.constant + log_norms + growth + math.log(-math.expm1(-growth))
+    mismatch = log_ratio(norms(left, backward.train), met) if sign > 0 else math.inf
+    typical = typical if warm and mismatch < 3 + gauged.plan.cut_bits / 25 else math.inf
+    theorem = log_theorem_bound(matrices, measured_growth(losses))
+    return first_order_pass(Estimate(value + matrices.constant), sweeps, losses, mismatch, theorem, typical)

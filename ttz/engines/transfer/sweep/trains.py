@@ -1,4 +1,4 @@
-"""Ranks, norms and scalar products of trains. No bound rests on them."""
+"""Ranks and norms of trains. No bound rests on them."""
 
 import math
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.train import Train
-from ttz.tt.proof.product import scaled
 
 ONE = Train([], np.ones(1))
 
@@ -35,30 +34,6 @@ def norms(*trains: Train) -> Train:
     """The product of the norms of trains with orthogonal cores, as a lone number."""
     product = math.prod(float(np.linalg.norm(train.tail)) for train in trains)
     return Train([], np.array([product]), sum(train.exponent for train in trains))
-
-
-def overlap(left: Train, block: Block | None, right: Train) -> Train:
-    """<left, block @ right>, or without the block, as a lone number."""
-    exponent, scale = left.exponent + right.exponent, 1.0
-    if block is None:
-        sites = [(a, None, b) for a, b in zip(closed(left), closed(right), strict=True)]
-    else:
-        sites = list(zip(cores_over(left, block, 1), block.cores, cores_over(right, block, 2), strict=True))  # type: ignore[arg-type]
-        exponent += block.exponent
-        scale = math.prod(float(train.tail[0]) for train in (left, right) if not train.cores)
-    joined = np.full((1, 1), scale)  # rows: the bond of left; columns: those of the block and of right
-    for before, core, after in sites:
-        if before is not None:
-            joined = before.T.reshape(-1, len(before)).dot(joined)
-        rank = len(joined) if before is None else before.shape[2]
-        if core is not None:
-            matrix = core.transpose(3, 2, 1, 0).reshape(core.shape[3] * core.shape[2], -1)
-            joined = matrix @ joined.reshape(rank, matrix.shape[1], -1)
-        if after is not None:
-            closing = after.transpose(1, 0, 2).reshape(-1, after.shape[2])
-            joined = joined.reshape(-1, len(closing)).dot(closing)
-        joined, exponent = scaled(joined.reshape(rank, -1), exponent)
-    return Train([], joined[0], exponent)
 
 
 def log_ratio(number: Train, over: Train = ONE) -> float:

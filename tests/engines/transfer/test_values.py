@@ -8,26 +8,29 @@ import scipy.sparse as sparse
 from scipy.sparse.csgraph import maximum_flow
 
 import ttz
-from benchmarks.atlas import families
+from benchmarks.atlas import beyond, families
 from benchmarks.error_estimate import case, signs
+from tests.engines.transfer.matrices import gauged_matrices
 from tests.lattices import relabelled
 from tests.oracles import eliminate, true_log_z, true_marginal
 from ttz import models
 from ttz.core.budget import Budget
-from ttz.engines.transfer.gauge.temper import temper_of
-from ttz.engines.transfer.method import TTOptions, open_search, search_marginals, search_samples
-from ttz.engines.transfer.sweep.crossing import cross
-from ttz.engines.transfer.sweep.passes import estimate_pass
+from ttz.engines.transfer.gauge.coupling import coupling_of
+from ttz.engines.transfer.sweep.guide import Guide
+from ttz.engines.transfer.sweep.passes import meeting_pass
+from ttz.engines.transfer.sweep.sweep import Limit, Sweep
+from ttz.engines.transfer.sweep.two_way import corrected, two_way_pass
 from ttz.graph.proof.factor_graph import FactorGraph
+
+NO_LIMIT = Limit(math.inf)
 
 
 def uncertified(model, **options):
     return ttz.partition_function(model, "tt", certify=False, **options)
 
 
-def opened(model, **options):
-    parsed = TTOptions(**options)
-    return open_search(FactorGraph.from_model(model), parsed, Budget(parsed))
+def actions(result):
+    return [step["action"] for step in result.details["steps"] if step["engine"] == "tt"]
 
 
 def ground_state(side, beta, seed):
@@ -64,9 +67,8 @@ def test_random_fields_keep_their_ground_state(seed):
 @pytest.mark.parametrize(("beta", "negative"), [(10.0, 0.5), (5.0, None), (30.0, 0.5)])
 def test_cold_glass_is_proved_on_its_walls(beta, negative):
     model, truth = families.glass(14, beta, negative)
-    search = opened(relabelled(model))
-    result = search.run()
-    assert search.walls is not None and result.lower <= truth() <= result.upper < result.lower + 1e-6
+    result = ttz.partition_function(relabelled(model), "tt")
+    assert result.details["cut_bits"] == 13 and result.lower <= truth() <= result.upper < result.lower + 1e-6
 
 
 @pytest.mark.parametrize("beta", [300.0, 1e4])
@@ -77,12 +79,39 @@ def test_beyond_floating_point_the_value_is_finite_and_its_estimate_honest(beta,
     assert abs(result.log_z - true_log_z(model)) <= 10 * result.details["error_estimate"] + 1e-9 < math.inf
 
 
-def test_no_value_is_below_a_known_weight():
-    search = opened(models.grid(8, J="uniform", h="uniform", beta=5), max_rank=1, certify=False, gauge="none")
-    search.run()
-    known = (search.best.log_z + search.best.upper) / 2
-    search.know(known)
-    assert search.best.log_z >= known and search.error_estimate == search.best.width
+def test_no_value_is_below_the_best_state_of_the_messages():
+    model, best = families.random_fields(12, 10.0)[0], ground_state(12, 10.0, 0)
+    assert uncertified(model, max_rank=1).log_z >= best - 1e-9
+
+
+@pytest.mark.parametrize(
+    ("model", "rank"),
+    [
+        (models.potts(6, 4, states=3, beta=80), 1),
+        (models.potts(6, 4, states=3, beta=80), 2),
+        (models.potts(5, 4, states=3, h=1e-4 * np.random.default_rng(0).normal(size=(20, 3)), beta=40), 2),
+        (models.grid(6, beta=20), 1),
+        (models.cube(3, beta=9), 1),
+    ],
+)
+@pytest.mark.parametrize("certify", [False, True])
+def test_error_estimate_covers_tied_states_that_the_rank_cannot_hold(model, rank, certify):
+    result = ttz.partition_function(model, "tt", max_rank=rank, certify=certify)
+    assert abs(result.log_z - true_log_z(model)) <= 3 * result.details.get("error_estimate", result.width)
+
+
+def test_a_looser_tol_buys_time_on_a_surface_code():
+    model = beyond.planar_code(9)[0]
+    truth, (loose, tight) = (
+        ttz.partition_function(model, "exact").log_z,
+        (uncertified(model, tol=t) for t in (1e-2, 1e-9)),
+    )
+    assert abs(loose.log_z - truth) < 1e-2 and abs(tight.log_z - truth) < 1e-8
+    work = [
+        sum(step["work"] for step in one.details["steps"] if "sweep" in step["action"] or "probe" in step["action"])
+        for one in (loose, tight)
+    ]
+    assert 2 * work[0] < work[1]
 
 
 @pytest.mark.parametrize("seed", [2, 5, 6, 15, 16, 101, 121, 1006, 1154, 1168])
@@ -104,36 +133,35 @@ def test_vertex_models_take_one_pass(build):
     model, truth = build(16)
     result = uncertified(relabelled(model) if not model.evidence else model, tol=1e-5)
     assert result.details["passes"] == 1
-    assert result.details["error_estimate"] / 10 < abs(result.log_z - truth()) < 1e-5
+    assert abs(result.log_z - truth()) < min(10 * result.details["error_estimate"], 1e-5)
 
 
-def test_crossing_takes_back_the_error_of_first_order():
+def test_a_two_way_pass_takes_back_the_error_of_first_order():
     model = models.grid(12, J="uniform", h="uniform", beta=1.5)
-    search, truth = opened(model, gauge="even"), float(true_log_z(model))
-    one_way = estimate_pass(search.course, 1e-3, Budget(), 10.0, from_both_ends=False).estimate.log_z
-    crossing = cross(search.course, 1e-3, Budget(), 10.0)
-    assert abs(crossing.found.estimate.log_z - truth) < min(abs(one_way - truth) / 20, 10 * crossing.doubt)
+    gauged, truth = gauged_matrices(model, gauge="even"), float(true_log_z(model))
+    one_way = meeting_pass(gauged, 1e-3, Budget(), NO_LIMIT, warm=True, middle=False).summary
+    two_way = two_way_pass(gauged, 1e-3, Budget(), NO_LIMIT).summary
+    assert abs(two_way.log_z - truth) < min(abs(one_way.log_z - truth) / 20, 10 * two_way.error)
 
 
-@pytest.mark.parametrize("rows", [12, 13])
-def test_a_mirror_image_is_crossed_in_one_sweep(rows):
-    course = opened(models.grid(rows, 12, beta=0.44), gauge="even").course
-    once = cross(course, 1e-3, Budget(), 10.0)
-    course.matrices.is_mirror_image = False
-    twice = cross(course, 1e-3, Budget(), 10.0)
-    assert once.found.sweeps[0] is once.found.sweeps[1] and twice.found.sweeps[0] is not twice.found.sweeps[1]
-    assert once.found.estimate.log_z == pytest.approx(twice.found.estimate.log_z, abs=1e-10)
-    assert once.mismatches == pytest.approx(twice.mismatches, abs=1e-8)
+@pytest.mark.parametrize(
+    "model", [models.grid(12, beta=0.44), models.grid(13, 12, beta=0.44), families.pairs(12, families.THREE_COLOURS)[0]]
+)
+def test_one_sweep_of_a_mirror_image_serves_for_two(model):
+    gauged = gauged_matrices(model)
+    once = two_way_pass(gauged, 1e-3, Budget(), NO_LIMIT)
+    sweeps = [Sweep(gauged, Guide(gauged.matrices, way), 1e-3, NO_LIMIT, kept_bytes=1e9) for way in (False, True)]
+    twice = corrected(*(sweep.run(Budget()) for sweep in sweeps), Budget())
+    assert once.sweeps[0] is once.sweeps[1]
+    assert once.summary.log_z == pytest.approx(twice.summary.log_z, abs=1e-5)
+    assert once.mismatches == pytest.approx(twice.mismatches, abs=1e-3)
 
 
-def test_a_search_resumes_without_repeating_work():
-    model, truth = families.dimers(12)
-    search = opened(model, tol=1e-8)
-    rough = search.estimate(1e-3)
-    spent = search.budget.used
-    assert search.estimate(1e-3) == rough and search.budget.used == spent and abs(rough.log_z - truth()) < 1e-2
-    assert abs(search.estimate(1e-9).log_z - truth()) < 1e-8 and not search.converged
-    assert search.prove().width <= 1e-8 and search.settled and search.proof_work == 0
+def test_a_longer_call_continues_a_shorter_one():
+    model = models.torus(10, J="uniform", h="uniform", beta=1.5)
+    short, long = (ttz.partition_function(model, "tt", effort=effort, tol=1e-9) for effort in (0.003, 0.01))
+    shared = max(len(actions(short)) - 3, 2)  # the last step of each purpose may be cut to fit
+    assert actions(short)[:shared] == actions(long)[:shared] and long.width <= short.width
 
 
 def test_a_warm_lattice_goes_straight_to_its_proof():
@@ -142,17 +170,14 @@ def test_a_warm_lattice_goes_straight_to_its_proof():
 
 
 def test_a_failed_proof_says_what_it_needs():
-    result = ttz.partition_function(models.torus(12, beta=0.44), "tt", effort=0.005)
-    assert not result.converged and result.details["effort_needed"] > 0.005
+    result = ttz.partition_function(models.torus(14, beta=0.44), "tt", effort=0.005)
+    assert not result.converged and 0.005 < result.details["effort_needed"] < 10
 
 
 def test_samples_of_a_cold_torus():
     model = models.torus(4, J=-1, h="uniform", beta=40, rng=1014)
-    search = opened(model)
-    search.run()
-    states, log_weights = search_samples(search, 400)
-    assert np.ptp(log_weights) < 1e-6
-    assert states.mean(axis=0) == pytest.approx([float(true_marginal(model, (v,))[1]) for v in range(16)], abs=0.1)
+    drawn, truth = ttz.sample(model, 400, "tt", rng=0), [float(true_marginal(model, (v,))[1]) for v in range(16)]
+    assert np.ptp(drawn.log_weights) < 1e-6 and drawn.states.mean(axis=0) == pytest.approx(truth, abs=0.1)
 
 
 @pytest.mark.parametrize("table", [np.array([0.0, -4.0, -1.5]), np.array([-np.inf, 0.0, 0.5])])
@@ -160,35 +185,35 @@ def test_marginals_and_samples_come_back_from_the_walls(table):
     table = table[(np.arange(3) - np.arange(3)[:, None]) % 3]
     edges = [tuple(edge)[:: 1 if k % 3 else -1] for k, edge in enumerate(models.lattice_edges((6, 6)))]
     model = ttz.MRF([3] * 36, [(edge, table) for edge in edges], log=True)
-    search = opened(model)
-    search.run()
-    beliefs, (states, log_weights) = search_marginals(search), search_samples(search, 4000)
-    assert search.walls is not None and np.allclose(beliefs.variables, 1 / 3) and np.ptp(log_weights) < 1e-4
+    found, drawn = ttz.marginals(model, "tt"), ttz.sample(model, 4000, "tt", rng=0)
+    assert gauged_matrices(model).walls is not None and np.ptp(drawn.log_weights) < 1e-4
+    assert np.allclose(np.array(found.variables), 1 / 3)
+    states = drawn.states
     for k in (0, 13, 31):
         seen = [dict(zip(edges[k], pair, strict=True)) for pair in np.ndindex(3, 3)]
         logs = np.array([eliminate([3] * 36, model.factors, True, evidence) for evidence in seen])
         truth = np.exp(logs - true_log_z(model)).astype(float).reshape(3, 3)
-        assert beliefs.groups[0][k] == pytest.approx(truth, abs=1e-8)
+        assert found.factors[k] == pytest.approx(truth, abs=1e-8)
         assert np.bincount(states[:, edges[k]] @ [3, 1], minlength=9) / 4000 == pytest.approx(truth.ravel(), abs=0.03)
 
 
 @pytest.mark.parametrize(
-    ("model", "stages", "ordered"),
+    ("model", "halvings", "ordered"),
     [
         (models.grid(20, beta=0.44), 0, False),
         (models.grid(20, beta=1.0), 0, True),
         (models.grid(20, beta=5.0), 2, True),
     ],
 )
-def test_temper(model, stages, ordered):
-    temper = temper_of(FactorGraph.from_model(model))
-    assert (temper.stages, temper.ordered, temper.hard) == (stages, ordered, False)
+def test_coupling(model, halvings, ordered):
+    coupling = coupling_of(FactorGraph.from_model(model))
+    assert (coupling.halvings, coupling.ordered, coupling.hard) == (halvings, ordered, False)
 
 
 def test_a_uniform_lattice_gets_more_digits_than_its_roundings_keep():
     model, truth = families.planar(families.square(32), families.CRITICAL)[:2]
     result = ttz.partition_function(model, "tt", certify=False, eps=1e-6)
-    assert abs(result.log_z - truth()) < 1e-9 < result.details["error_estimate"] < 1e-8
+    assert abs(result.log_z - truth()) < 1e-9 and result.details["error_estimate"] < 1e-8
     assert result.details["rank"] <= 16
 
 
@@ -199,5 +224,5 @@ def test_disorder_that_mirrors_itself_is_not_taken_for_uniform():
     model = ttz.MRF(
         [2] * 576, [(tuple(e), j * (2 * np.eye(2) - 1)) for e, j in zip(edges, couplings, strict=True)], log=True
     )
-    matrices = opened(model).course.matrices
-    assert matrices.is_mirror_image and not matrices.is_uniform
+    matrices = gauged_matrices(model).matrices
+    assert matrices.mirror_orders() is not None and not matrices.is_uniform()

@@ -1,25 +1,21 @@
-"""A glance at the tables: how cold a model is, which decides where the search for a gauge starts."""
+"""How strongly the tables couple their variables, which decides where the search for a gauge starts."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from ttz.engines.transfer import tuning
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import finite_peak
 
 _SAMPLE = 1 << 14
 """Entries looked at in each group."""
 
-_WARM_SPAN = 3.0
-"""Interactions that span this many nats lose no state in a sweep."""
-
-_MAX_STAGES = 12
-_ORDERED = 1.55
-"""The branching above which domains may form. It is 1.24 on the critical square lattice."""
+_MOST_HALVINGS = 12
 
 
-class Temper(NamedTuple):
+class Coupling(NamedTuple):
     """``span`` is the range, in nats, of a strong interaction, and ``hard`` says that some have zeros.
 
     ``branching`` is how much of a small push on one variable reaches its neighbours, summed over all but one.
@@ -30,17 +26,17 @@ class Temper(NamedTuple):
     hard: bool
 
     @property
-    def stages(self) -> int:
+    def halvings(self) -> int:
         """How often the energies must be halved before the model is warm."""
-        return min(math.ceil(math.log2(max(self.span, _WARM_SPAN) / _WARM_SPAN)), _MAX_STAGES)
+        return min(math.ceil(math.log2(max(self.span, tuning.WARM_SPAN) / tuning.WARM_SPAN)), _MOST_HALVINGS)
 
     @property
     def ordered(self) -> bool:
         """Whether the two sides of a cut may prefer different domains."""
-        return self.stages > 0 or self.branching > _ORDERED
+        return self.halvings > 0 or self.branching > tuning.ORDERED_BRANCHING
 
 
-def temper_of(graph: FactorGraph) -> Temper:
+def coupling_of(graph: FactorGraph) -> Coupling:
     """Judged from a sample. Under hard constraints a variable's own table acts as an interaction, so it counts."""
     hard = any(group.tables.ndim > 2 and group.tables.min() == -np.inf for group in graph.groups)
     spans, pushes, links = [np.zeros(1)], 0.0, 0
@@ -59,7 +55,17 @@ def temper_of(graph: FactorGraph) -> Temper:
         pushes += ends * float(np.tanh(np.ptp(tables, axis=axes) / 2).mean())
         links += ends
     free = max(int(np.count_nonzero(graph.cardinalities > 1)), 1)
-    return Temper(float(np.quantile(np.concatenate(spans), 0.9)), pushes * (1 / free - 1 / max(links, free)), hard)
+    return Coupling(float(np.quantile(np.concatenate(spans), 0.9)), pushes * (1 / free - 1 / max(links, free)), hard)
+
+
+def tables_repeat(graph: FactorGraph) -> bool:
+    """Whether the tables are few, up to a factor and to the order of their entries. A sample is enough."""
+    for group in graph.groups:
+        tables = np.maximum(group.tables[:: len(group.tables) // 200 + 1], -1e300)
+        tables = np.sort(tables.reshape(len(tables), -1)[:, :4096], axis=1)
+        if len(set(map(bytes, np.maximum(tables - tables[:, -1:], -700).astype(np.float32, order="C")))) > 10:
+            return False
+    return True
 
 
 def _sample(tables: np.ndarray) -> np.ndarray:

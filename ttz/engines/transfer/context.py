@@ -1,0 +1,104 @@
+"""What the gauge search, the passes and the certificates of one problem all start from."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from ttz.core.budget import Budget
+from ttz.engines.transfer import tuning
+from ttz.engines.transfer.evidence import Evidence
+from ttz.engines.transfer.gauge.coupling import Coupling, coupling_of
+from ttz.engines.transfer.layout.cells import TooLargeError
+from ttz.engines.transfer.layout.plan import COLUMN_STATES, MAX_RANK, SweepPlan, make_plan
+from ttz.engines.transfer.layout.walls import Walls, find_walls
+from ttz.engines.transfer.options import TTOptions
+from ttz.engines.transfer.sweep.blocks import BlockStore
+from ttz.engines.transfer.sweep.gauged import Gauged
+from ttz.engines.transfer.sweep.trend import Trend
+from ttz.graph.proof.factor_graph import FactorGraph
+
+_WIDE_COLUMNS = 64
+"""A gauge is a free weight for each state of a column, so wider ones match the two sides of a cut better."""
+
+_SMALL_BITS, _SMALL_CELLS = 12, 200
+
+
+@dataclass(frozen=True)
+class Context:
+    """``graph`` is what is swept: the problem's own, or that of its domain ``walls``. ``plan`` is its usual layout.
+
+    ``tol`` is the wanted width, and is positive. A ``plane`` graph has cuts no wider than a plane lattice's. It is
+    ``warm`` if it is also neither ordered nor constrained, so that any gauge will do.
+    """
+
+    graph: FactorGraph
+    walls: Walls | None
+    plan: SweepPlan
+    coupling: Coupling
+    plane: bool
+    warm: bool
+    options: TTOptions
+    tol: float
+    budget: Budget
+    evidence: Evidence
+
+    @property
+    def goal(self) -> float:
+        """The likely error at which the value is good enough."""
+        return tuning.VALUE_GOAL * self.tol if self.options.certify else self.tol
+
+    @property
+    def is_small(self) -> bool:
+        """Whether accuracy costs next to nothing, so that it is not traded for speed."""
+        return self.plan.cut_bits <= _SMALL_BITS and len(self.plan.layout.shapes) <= _SMALL_CELLS
+
+    def gauged(self, plan: SweepPlan, matrices: BlockStore, gauge: str, lineage: int = 0) -> Gauged:
+        """These matrices of ``graph``, with a guess at their ranks."""
+        rank = min(self.options.max_rank or MAX_RANK, plan.rank_for_memory(self.budget.memory / 2))
+        trend = Trend(tuning.SURFACE_RANK, 1e-6 if self.plane else 1e-2, plan.full_rank, 0.5, measured=False)
+        return Gauged(self.graph, self.walls, plan, matrices, gauge, rank, trend, lineage)
+
+
+def lay_out(graph: FactorGraph, options: TTOptions, tol: float, budget: Budget, for_marginals: bool = True) -> Context:
+    """Plan the sweep, on the graph's domain walls where that pays. Raises ``TooLargeError``."""
+    plan, coupling, walls = plan_for(graph, options, budget), coupling_of(graph), None
+    bits = np.log2(graph.cardinalities[graph.cardinalities > 1])
+    plane = bool(plan.cut_bits**2 <= tuning.PLANE_THICKNESS * bits.sum() * bits.max(initial=0.0))
+    warm = plane and not coupling.ordered and not coupling.hard and options.gauge != "balanced"
+    if (
+        plane
+        and _walls_pay(graph, plan, coupling, options)
+        and (found := find_walls(graph, budget, for_marginals=for_marginals))
+    ):
+        with suppress(TooLargeError):
+            other = plan_for(found.pruned.graph, options, budget)
+            if other.cut_bits <= 1.1 * plan.cut_bits + 2 and other.work(16) <= 3 * plan.work(16):
+                graph, walls, plan = found.pruned.graph, found, other
+    evidence = Evidence(cold=coupling.halvings > 0)
+    return Context(graph, walls, plan, coupling, plane, warm, options, max(tol, 1e-300), budget, evidence)
+
+
+def plan_for(
+    graph: FactorGraph, options: TTOptions, budget: Budget, direction: int = 0, wide: bool = False
+) -> SweepPlan:
+    """The plan that these options ask for. Raises ``TooLargeError``."""
+    one_by_one, states = options.rounding == "variable", _WIDE_COLUMNS if wide else COLUMN_STATES
+    if one_by_one or (options.max_rank or MAX_RANK) < COLUMN_STATES:
+        states = 2
+    given = options.order == "given"
+    return make_plan(graph, budget, keep_order=given, one_by_one=one_by_one, column_states=states, direction=direction)
+
+
+def _walls_pay(graph: FactorGraph, plan: SweepPlan, coupling: Coupling, options: TTOptions) -> bool:
+    """Walls match the sides of an ordered model. They also take a third off any rank, which pays if it is high."""
+    is_free = options.gauge in ("auto", "balanced") and options.order == "auto" and options.rounding == "block"
+    if not is_free or options.certificate == "entrywise":
+        return False
+    if coupling.ordered or coupling.hard:
+        return plan.cut_bits > tuning.WALL_BITS
+    if graph.cardinalities.max() > 2:
+        is_wide = plan.cut_bits > tuning.MANY_STATE_WALL_BITS
+    else:
+        is_wide = plan.cut_bits > tuning.TWO_STATE_WALL_BITS and not options.certify
+    return is_wide and coupling.branching > tuning.CRITICAL_BRANCHING

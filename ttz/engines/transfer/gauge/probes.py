@@ -1,0 +1,82 @@
+"""A probe is a two-way pass at low rank. It measures a gauge's mismatch, and its trains show how to lower that."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+from ttz.engines.transfer import tuning
+from ttz.engines.transfer.context import Context
+from ttz.engines.transfer.gauge.weights import balance_work, balanced, fill_work
+from ttz.engines.transfer.layout.plan import SweepPlan, largest_rank
+from ttz.engines.transfer.sweep.gauged import Gauged
+from ttz.engines.transfer.sweep.passes import Pass
+from ttz.engines.transfer.sweep.sweep import Limit
+from ttz.engines.transfer.sweep.trend import clip_eps
+from ttz.engines.transfer.sweep.two_way import OVERLAPS, two_way_pass
+from ttz.engines.transfer.tasks import Task, Tasks
+
+_COLD_EPS = 1e-12
+"""What a cold model needs later may be tiny now, so its probes keep all that their rank allows."""
+
+
+def probe_task(context: Context, gauged: Gauged) -> Task:
+    work = _probe_work(context, gauged.plan)
+    least = work if context.evidence.passes else 0.0
+    return Task("setup", f"probe the {gauged.gauge} gauge", work, partial(run_probe, context, gauged), math.inf, least)
+
+
+def run_probe(context: Context, gauged: Gauged, limit: float, for_the_value: bool = True) -> Pass:
+    """A probe that is only ``for_the_value`` may keep fewer digits, if few are wanted."""
+    options, eps = context.options, _COLD_EPS
+    if for_the_value and options.eps is not None:
+        eps = options.eps
+    elif for_the_value and not options.certify and not context.coupling.halvings:
+        eps = clip_eps(context.goal / 5, 2e-3, _COLD_EPS)
+    capped = replace(gauged, max_rank=min(gauged.max_rank, _probe_rank(context, gauged.plan)))
+    return two_way_pass(capped, eps, context.budget, Limit.within(limit, context.budget))
+
+
+def measured(gauged: Gauged, found: Pass) -> Gauged:
+    """The matrices with what a two-way pass over them has shown."""
+    return replace(gauged, probe=found.summary, trend=found.summary.trend)
+
+
+def balancing_task(context: Context, found: Pass) -> Task:
+    """Its result is the matrices in a gauge that matches the trains of ``found``, and the mismatch that this takes off.
+
+    Large weights on rare states magnify a certificate's pads, so only a cold model is levelled in full.
+    """
+    old, budget = found.gauged, context.budget
+    slight = 0.1 if context.options.certify and context.coupling.halvings < 2 else 0.0
+
+    def run(_: float) -> tuple[Gauged, float]:
+        weights, gain = balanced(found, budget, slight)
+        budget.spend(old.plan.build_work)
+        new = context.gauged(old.plan, old.matrices.in_gauge(weights), "balanced", old.lineage)
+        return replace(new, trend=found.summary.trend), gain
+
+    work = balance_work(old.plan, found.summary.rank) + old.plan.build_work
+    return Task("setup", "balance the gauge", work, run, least_work=work + found.summary.work)
+
+
+def work_of_round(context: Context, plan: SweepPlan) -> float:
+    """The work of filling the matrices, probing them and balancing their gauge."""
+    balancing = balance_work(plan, _probe_rank(context, plan))
+    return fill_work(context.graph, plan) + _probe_work(context, plan) + balancing
+
+
+def _probe_rank(context: Context, plan: SweepPlan) -> int:
+    most = min(round(tuning.PROBE_RANK), plan.rank_for_memory(context.budget.memory / 8, keep=True))
+    return largest_rank(plan.work, max(tuning.PROBE_WORK, 2 * plan.work(1)), most)
+
+
+def _probe_work(context: Context, plan: SweepPlan) -> float:
+    return 2 * (1 + OVERLAPS) * plan.work(_probe_rank(context, plan))
+
+
+def rebalanced(context: Context, gauged: Gauged) -> Tasks[tuple[Gauged, float]]:
+    """One round of balancing, with the mismatch that it takes off; unless that was done, or the options forbid it."""
+    if context.options.gauge != "auto" or gauged.gauge == "balanced" or not gauged.plan.cut_bits:
+        return gauged, 0.0
+    found = yield replace(probe_task(context, gauged), purpose="proof")
+    return (yield replace(balancing_task(context, found), purpose="proof"))

@@ -1,0 +1,138 @@
+"""The tuned numbers of the tensor-train engine. None affects the truth of an interval.
+
+"The atlases" are the rows of ``python -m benchmarks.atlas``, and "the error benchmark" is ``python -m
+benchmarks.error_estimate``. A *mismatch* is the log of ||L|| ||R|| / <L, R> for the two trains at a cut, in nats.
+"""
+
+# The sizes of steps.
+
+FIRST_STEP_WORK = 0.25
+"""Nominal seconds that a first pass may take. More saves trial passes on mid-sized lattices, and less suits a small
+budget. Set on the atlases."""
+
+STEP_GROWTH = 5.0
+"""Each pass may take this many times the work of the one before. More wastes less on passes that are superseded, and
+leaves more of a budget unused. Set on the atlases' tori."""
+
+FORECAST_MARGIN = 3.0
+"""A pass that is aimed at the goal may take this multiple of its forecast before its rank is capped. More avoids a
+second pass, and less keeps a step near its price. Set on the atlases."""
+
+LEAST_STEP_GAIN = 1.6
+"""A last step is shrunk to fit only if it still gets this multiple of the work of the pass that it is to improve. Less
+uses more of the budget for a smaller gain. Set on the atlases' tori."""
+
+SURFACE_RANK = 9.0
+"""Before any pass, a plane lattice is expected to need this rank for a truncation error of 1e-6. It only prices first
+steps. Set on the square grids of ``python -m benchmarks.speed``."""
+
+KEPT_BYTES = 1e8
+"""Trains up to this size are kept after their pass, for marginals and samples. It trades memory for a sweep."""
+
+# The kind of model.
+
+PLANE_THICKNESS = 2.5
+"""The cut's square over the number of variables is 1 on a square lattice and 4 on a torus. Up to this, a graph counts
+as plane."""
+
+WARM_SPAN = 3.0
+"""Interactions that span this many nats lose no state in a sweep. Less sends more models through annealing, which is
+slow and safe. Set on the error benchmark."""
+
+ORDERED_BRANCHING = 1.55
+"""The branching above which domains may form, so that the gauge starts from convex messages and not from belief
+propagation. It is 1.24 on the critical square lattice. Set on the error benchmark."""
+
+CRITICAL_BRANCHING = 1.1
+"""The branching from which ranks are high enough for domain walls to pay on a warm lattice. Set on the square
+grids of ``python -m benchmarks.lattices``."""
+
+WALL_BITS = 8.0
+"""Cuts up to this many bits are held exactly at little cost, so they are not moved to domain walls."""
+
+MANY_STATE_WALL_BITS = 40.0
+"""From this cut on, the lower rank on domain walls repays their construction for a warm model with over two states.
+Set on the atlases' Potts models."""
+
+TWO_STATE_WALL_BITS = 100.0
+"""The same for spins, where they pay only without a proof. Set on ``critical 128``."""
+
+# The search for a gauge.
+
+PROBE_RANK = 12.0
+"""The most rank of the two-way passes that measure a gauge. More shows a lost state sooner, at a cubic cost. Set on the
+error benchmark."""
+
+PROBE_WORK = 0.2
+"""Nominal seconds for one sweep of such a pass, above which its rank is lowered. It trades as ``PROBE_RANK`` does."""
+
+ROUGH_ERROR = 1e-3
+"""A gauge is trusted once it gives ln Z to this error. Less spends more on the gauge before a proof is tried. Set on
+the error benchmark."""
+
+GOOD_MISMATCH = 2.5
+"""A smaller mismatch is not worth balancing, even in an ordered model. Set on the atlases' glasses."""
+
+POOR_MISMATCH = 8.0
+"""A larger mismatch is worth another gauge. It trades the search's time for the proof's rank. Set on the atlases."""
+
+HOPELESS_MISMATCH = 60.0
+"""With a larger mismatch, truncated trains do not show how to balance, so annealing comes first. Set on the error
+benchmark."""
+
+MESSAGE_WORK = 4.0
+"""Nominal seconds of convex messages before their gauge is first measured. Set on ``random fields 80``."""
+
+CONVEX_GAP = 3.0
+"""Convex messages stop when their bound has about so many nats left to fall. It trades their time for mismatch. Set on
+``random fields 80``."""
+
+# The error of a value.
+
+WARM_SENSITIVITY = 5e-3
+"""On a warm lattice, the change of ln Z for each unit of truncation error. Most of an error is orthogonal to the far
+side. Fitted on the error benchmark."""
+
+GRADED_SENSITIVITY = 5e-4
+"""The same for a graded sweep of a uniform lattice, whose largest errors are where the two sides are most alike."""
+
+UNLIKE_SENSITIVITY = 0.1
+"""The same where the two sides differ, as in a random model. Those changes have random signs."""
+
+COLD_ERROR_FACTOR = 3.0
+"""A cold model's errors come from a few rare states and vary more, so its error estimates are raised by this factor.
+More makes them safer and the passes dearer. Fitted on the error benchmark."""
+
+VALUE_GOAL = 0.01
+"""Where a proof is wanted and fails, the value is improved until its likely error is this share of ``tol``."""
+
+MARGINAL_ACCURACY = 2e-3
+"""Marginals and samples come from trains whose truncation errors are this share of ``tol``. An error that hardly moves
+Z can still move a marginal. It trades time for that error. Set on ``python -m benchmarks.gradients``."""
+
+# The certificates.
+
+WIDTH_AIM = 0.4
+"""Passes aim at this share of ``tol``. More saves rank, and more often costs a second pass. Set on the atlases."""
+
+SECOND_ORDER_GRADING = 8.0
+"""Over a second-order sweep the log of the truncation error rises by this, plus the norms' slack. Early blocks have low
+rank, so their digits are cheap. Set on the atlases' critical rows, where 6 to 12 do about equally well."""
+
+SECOND_ORDER_WIDTH = 0.09
+"""The width of a second-order proof is about this times the square of (blocks times mid-sweep truncation error). It
+aims the first pass. Fitted on the atlases' critical rows."""
+
+MOST_SLACK = 38.0
+"""With more nats of slack in the blocks' norms, the first blocks would need more digits than float64 has."""
+
+WIDE_COLUMN_SIZE = 90.0
+"""While the cut's bits times the blocks' bond stay below this, a warm lattice's second-order sweep has cores of 8
+states, which save calls. Others have 4, which save arithmetic and make rings cheaper. Set on the atlases."""
+
+PADDED_BITS = 66.0
+"""Beyond this cut, a constant pad needs more digits than float64 has."""
+
+SAFE_PADDED_BITS = 40.0
+"""From this cut on, a constant pad is more and more likely to fail, so other certificates are tried before it. Set on
+the random grids of ``python -m benchmarks.lattices``."""
