@@ -18,7 +18,7 @@ from ttz.core.budget import Budget, BudgetError
 from ttz.core.explain import step_entry
 from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.contraction.method import run_exact
+from ttz.engines.contraction.steering.execute import run_exact
 from ttz.engines.contraction.steering.members import MemberPlans, contract_members
 from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP, ContractionPlan
 from ttz.engines.contraction.steering.planning import details_of

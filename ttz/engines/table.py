@@ -33,6 +33,9 @@ TABLE = {
     "ais": Entry("estimators.ais:METHOD"),
     "smc": Entry("estimators.smc:METHOD", "estimators.smc:PopulationAnnealing"),
     "search": Entry(engine="estimators.search:StateSearch"),
+    "logdet": Entry(engine="logdet.engine:LogDeterminant"),
+    "light_states": Entry(engine="light_states.engine:LightStates"),
+    "ganak": Entry(engine="ganak.engine:Ganak"),
 }
 
 

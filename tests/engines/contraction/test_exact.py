@@ -12,9 +12,10 @@ import ttz
 from tests.graph.reduce.test_simplify import chain, random_model
 from tests.oracles import eliminate, kac_ward, log_joint, true_log_z
 from ttz.core.budget import Budget
-from ttz.engines.contraction.method import METHOD, ExactOptions, plan_exact, run_exact
+from ttz.engines.contraction.method import METHOD, ExactOptions, plan_exact
 from ttz.engines.contraction.proof.steps import Contraction, TensorNetwork
 from ttz.engines.contraction.steering.costs import NARROW_PRICES
+from ttz.engines.contraction.steering.execute import run_exact
 from ttz.engines.contraction.steering.plan import WayBack, make_plan
 from ttz.engines.contraction.steering.search import plan_for
 from ttz.graph.proof.factor_graph import FactorGraph

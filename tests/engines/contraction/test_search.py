@@ -11,11 +11,11 @@ import ttz
 from tests.oracles import true_log_z
 from tests.random_models import random_model
 from ttz.core.budget import Budget
-from ttz.engines.contraction.method import run_exact
 from ttz.engines.contraction.proof.steps import Contraction, TensorNetwork
 from ttz.engines.contraction.steering.annealing import Annealer, Tree
 from ttz.engines.contraction.steering.blocks import block_pairs
 from ttz.engines.contraction.steering.costs import NARROW_PRICES
+from ttz.engines.contraction.steering.execute import run_exact
 from ttz.engines.contraction.steering.orders import Meter, merges_for
 from ttz.engines.contraction.steering.plan import make_plan
 from ttz.engines.contraction.steering.search import OrderSearch, plan_for

@@ -5,23 +5,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ttz.core import prices
-from ttz.core.proof.estimate import Estimate, add_up
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.contraction import method
-from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP, ContractionPlan
-from ttz.engines.contraction.steering.planning import details_of
+from ttz.engines.contraction.steering import tuning
+from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP
+from ttz.engines.contraction.steering.planner import Planner
 from ttz.engines.protocol import Answer, Draws, Engine, Offer, Problem, Step
-from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
-from ttz.graph.reduce import components
+from ttz.graph.proof.factor_graph import Beliefs
 
-_THIN_PAIRS = 1.6
-"""With fewer pairs than this for each variable, simplifying may well remove the whole graph."""
-_WORK_PER_CUT_STATE = prices.ENTRY / 5
-"""The work of contracting a lattice, for each table and each joint state of its cut, as measured on square ones."""
-_TRUSTED_GUESS = 20.0
-"""A guess from the cut is given as a forecast only up to this multiple of the work of planning."""
-_HOPELESS_BITS = 34
-_FIRST_SEARCH, _SEARCH_GROWTH = 0.3, 4.0
-"""The nominal seconds that the first search for an order may take beyond plain orders, and the next ones' growth."""
 _ANSWER_PASSES = 3.0
 """Marginals take a pass each way, and the way back is twice the work."""
 
@@ -33,33 +24,37 @@ class Contraction(Engine):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._parts: list[FactorGraph] = []
-        self._plans: list[ContractionPlan] | None = None
-        self._allowance = _FIRST_SEARCH + 4 * SECONDS_TO_PLAN_STEP * problem.graph.n_factors
-        self._searching, self._contracted = True, False
+        self._planner: Planner | None = None
+        self._searching, self._contracted, self._is_trellis = True, False, False
+        self._trellis_work: float | None = None
         self._guess = self._guess_from_cut()
 
     def steps(self) -> Iterator[Step]:
-        simplification = self.problem.simplification
-        planning = SECONDS_TO_PLAN_STEP * simplification.graph.n_factors
-        if self._plans is None:
+        planner, simplification = self._planner, self.problem.simplification
+        if planner is None:
+            planning = SECONDS_TO_PLAN_STEP * simplification.graph.n_factors
             work = (simplification.next_work or 0.0) + planning
             guess = self._guess if simplification.smaller() is simplification.given else 0.0
-            forecast = work + guess if guess <= _TRUSTED_GUESS * work else None
+            forecast = work + guess if guess <= tuning.TRUSTED_GUESS * work else None
             if simplification.next_work is not None:
                 action, work = "simplify", simplification.next_work
                 yield Step("setup", action, work, self._simplify, work_to_finish=forecast, shrinks=True)
             elif self._searching:
-                yield Step("setup", "find an order", planning, self._search, work_to_finish=forecast, shrinks=True)
-            return
-        work = self._work()
-        if self._searching and work < math.inf:
-            yield Step("setup", "find a better order", self._allowance / 3, self._search, work_to_finish=work)
-        elif self._searching:
-            yield Step("setup", "find an order", self._allowance, self._search)
-        if work < math.inf and not self._contracted:
-            action = f"contract, with tables of up to 2^{details_of(self._plans)['width_bits']:.0f} entries"
-            yield Step("proof", action, work, self._contract, expected_width=0.0)
+                yield Step("setup", "find an order", planning, self._start, work_to_finish=forecast, shrinks=True)
+        elif not self._contracted:
+            yield from self._search_steps(planner)
+            if planner.work < math.inf:
+                yield Step("proof", "contract", self._work(), self._contract, expected_width=0.0)
+
+    def _search_steps(self, planner: Planner) -> Iterator[Step]:
+        if (work := self._trellis_work) is not None:
+            action = "write the parity checks as a trellis"
+            yield Step("setup", action, work, self._try_trellis, work_to_finish=tuning.TRUSTED_GUESS * work / 4)
+        elif (work := planner.next_round(planner.work)) is not None:
+            hoped, gaining = work + planner.hoped_work, tuning.STILL_GAINING * planner.hoped_work < planner.work
+            forecast = None if gaining and hoped > tuning.COMPILED_GAIN * work else min(hoped, self._work())
+            action = f"look for a better order than one of {planner.work:.2g} s"
+            yield Step("setup", action, work, planner.improve, work_to_finish=forecast)
 
     def marginals(self) -> Offer[Beliefs] | None:
         problem = self.problem
@@ -72,27 +67,27 @@ class Contraction(Engine):
     def _offer(self, run: Callable[[], Answer]) -> Offer[Answer] | None:
         """Both plan for themselves, so a graph that is small or known to be narrow needs no step before them."""
         planning = SECONDS_TO_PLAN_STEP * self.problem.graph.n_factors
-        work = self._work()
-        if self._plans is None and (self._guess > 0 or self.problem.outline.cut_bits is None):
-            work = self._guess if self._guess <= _TRUSTED_GUESS * planning else math.inf
+        work = math.inf if self._is_trellis else self._work()  # a trellis has other variables and tables
+        if self._planner is None and (self._guess > 0 or self.problem.outline.cut_bits is None):
+            work = self._guess if self._guess <= tuning.TRUSTED_GUESS * planning else math.inf
         return Offer(_ANSWER_PASSES * (planning + work), 0.0, run) if work < math.inf else None
 
     def _guess_from_cut(self) -> float:
         """0 where the cut says nothing: on a graph that is small or thin, or that is no lattice of positive tables."""
         graph, outline = self.problem.graph, self.problem.outline
-        if outline.cut_bits is None or not outline.is_surface or outline.pairs < _THIN_PAIRS * outline.free:
+        if outline.cut_bits is None or not outline.is_surface or outline.pairs < tuning.THIN_PAIRS * outline.free:
             return 0.0
         if any(group.tables.ndim > 3 or group.tables.min() == -math.inf for group in graph.groups):
             return 0.0
         bits = outline.cut_bits / math.sqrt(max(outline.thickness, 1))  # a tree can do far better on irregular graphs
-        return _WORK_PER_CUT_STATE * graph.n_factors * 2 ** min(bits, 200)
+        return tuning.ENTRIES_PER_CUT_STATE * prices.ENTRY * graph.n_factors * 2 ** min(bits, 200)
 
     def _work(self) -> float:
-        """Under a time limit an executor may have a worker for every slice, so only the clock can tell."""
-        if self._plans is None:
+        """Under a time limit an executor may have many workers, so only the clock can tell."""
+        if self._planner is None:
             return math.inf
         shared = self.problem.budget.timed and self.problem.options.executor is not None
-        return sum((plan.work / plan.n_slices if shared else plan.work for plan in self._plans), 0.0)
+        return self._planner.work / (tuning.SHARED_SLICES if shared else 1)
 
     def _simplify(self) -> None:
         simplification = self.problem.simplification
@@ -101,25 +96,20 @@ class Contraction(Engine):
         simple = simplification.graph
         pairs = sum(len(group.scopes) for group in simple.groups if group.tables.ndim == 3)
         merged = simple is not simplification.given
-        self._searching = not merged or 2 / 3 * pairs <= _HOPELESS_BITS * (simple.cardinalities > 1).sum()
+        self._searching = not merged or 2 / 3 * pairs <= tuning.HOPELESS_BITS * (simple.cardinalities > 1).sum()
 
-    def _search(self) -> None:
-        budget, allowance, before = self.problem.budget, self._allowance, self._work()
-        self._allowance *= _SEARCH_GROWTH
-        self._parts, plans = self._parts or components(self.problem.simplification.graph, budget, bundled=True), []
-        with budget.at_most(allowance):
-            for part in self._parts:
-                plans.append(method.plan_exact(part, budget))
-                if plans[-1].work == math.inf:
-                    break
-        too_wide = any(plan.network is None and plan.width_bits for plan in plans)
-        if self._plans is None or sum(plan.work for plan in plans) < before:
-            self._plans = plans
-        self._searching = not too_wide and self._work() > 3 * self._allowance
+    def _start(self) -> None:
+        problem, self._searching = self.problem, False
+        self._planner = Planner(problem.simplification.graph, problem.budget, problem.options.executor)
+        self._trellis_work = self._planner.trellis_work(problem.graph)
+
+    def _try_trellis(self) -> None:
+        assert self._planner is not None
+        self._trellis_work, before = None, self._planner
+        self._planner = before.or_trellis(self.problem.graph)
+        self._is_trellis = self._planner is not before
 
     def _contract(self) -> Estimate:
-        assert self._plans is not None
-        self._contracted, problem = True, self.problem
-        runs = zip(self._parts, self._plans, strict=True)
-        found = add_up([method.run_exact(part, plan, problem.budget, problem.options.executor) for part, plan in runs])
-        return problem.simplification.graph.lift(replace(found, details=details_of(self._plans), error_estimate=0.0))
+        assert self._planner is not None
+        self._contracted = True
+        return replace(self._planner.contract(), error_estimate=0.0)

@@ -13,20 +13,20 @@ from ttz.core.proof.estimate import Estimate, add_up
 from ttz.engines.contraction.proof.summation import Summation, without_steps
 from ttz.engines.contraction.steering.cover import covering_parts, overhead
 from ttz.engines.contraction.steering.descent import descent_work, draw_states
-from ttz.engines.contraction.steering.execute import contract_all
+from ttz.engines.contraction.steering.execute import run_plan
 from ttz.engines.contraction.steering.plan import ContractionPlan, WayBack
+from ttz.engines.contraction.steering.planner import Planner
 from ttz.engines.contraction.steering.planning import (
     affordable_plans,
     details_of,
-    require_affordable,
 )
-from ttz.engines.contraction.steering.search import plan_for, rough_work
+from ttz.engines.contraction.steering.search import improve_within, plan_for, rough_work
 from ttz.engines.method import Method
 from ttz.engines.protocol import Draws
 from ttz.graph.distributions import variable_marginals
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import with_recall
-from ttz.graph.reduce import FEW_TABLES, Trail, components, placed_components, prune, simplify
+from ttz.graph.reduce import FEW_TABLES, Trail, placed_components, prune, simplify
 from ttz.worker_pool import check_executor
 
 
@@ -50,18 +50,13 @@ def plan_exact(graph: FactorGraph, budget: Budget, *, marginals: bool = False) -
     return plan if plan.memory <= budget.memory else replace(plan, work=math.inf)
 
 
-def run_exact(graph: FactorGraph, plan: ContractionPlan, budget: Budget, executor: Executor | None = None) -> Estimate:
-    """The model's ln Z. Raises :class:`BudgetError` if the plan is over budget, or the budget runs out on the way."""
-    return _run(graph, plan, budget, executor)[0]
-
-
 def solve(graph: FactorGraph, options: ExactOptions, budget: Budget) -> Estimate:
     """Simplify, plan every component, and contract them once all are known to be affordable."""
-    graph = simplify(graph, budget)
-    parts = components(graph, budget, bundled=True)
-    plans = affordable_plans(parts, budget, options.executor)
-    found = [run_exact(part, plan, budget, options.executor) for part, plan in zip(parts, plans, strict=True)]
-    return graph.lift(replace(add_up(found), details=details_of(plans)))
+    planner = Planner(simplify(graph, budget), budget, options.executor)
+    if (planner.trellis_work(graph) or math.inf) < budget.remaining:
+        planner = planner.or_trellis(graph)
+    improve_within(planner, budget)
+    return planner.contract()
 
 
 def marginals(graph: FactorGraph, options: ExactOptions, budget: Budget) -> Beliefs:
@@ -121,21 +116,8 @@ def sample(graph: FactorGraph, count: int, options: Options, budget: Budget) -> 
     return Draws(estimate, states.T, np.full(count, estimate.log_z))
 
 
-def _run(
-    graph: FactorGraph, plan: ContractionPlan, budget: Budget, executor: Executor | None
-) -> tuple[Estimate, tuple[np.ndarray, ...]]:
-    if (estimate := without_steps(graph)) is not None:
-        return estimate, ()
-    require_affordable(plan, budget, executor)
-    assert plan.contraction is not None
-    summation = Summation(graph, plan.contraction)
-    outcome = contract_all(plan, summation, budget, executor)
-    estimate = replace(summation.enclose(outcome.total), details=details_of([plan]))
-    return estimate, tuple(outcome.marginals[: len(graph.groups)])
-
-
 def _beliefs(graph: FactorGraph, plan: ContractionPlan, budget: Budget, executor: Executor | None) -> Beliefs:
-    estimate, groups = _run(graph, plan, budget, executor)
+    estimate, groups = run_plan(graph, plan, budget, executor)
     groups = groups or tuple(np.zeros(group.tables.shape) for group in graph.groups)
     return Beliefs(estimate, variable_marginals(graph, groups), groups)
 

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,10 +13,13 @@ from ttz.core.blas import blas_threads
 from ttz.core.budget import WORK_PER_EFFORT, Budget
 from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
-from ttz.engines.contraction.proof.summation import SliceSum, Summation
+from ttz.core.proof.estimate import Estimate
+from ttz.engines.contraction.proof.summation import SliceSum, Summation, without_steps
 from ttz.engines.contraction.proof.tensors import Narrow, Tensor, contract
 from ttz.engines.contraction.steering.plan import ContractionPlan
+from ttz.engines.contraction.steering.planning import details_of, require_affordable
 from ttz.engines.contraction.steering.watching import Keeper, Payer, ran_out
+from ttz.graph.proof.factor_graph import FactorGraph
 
 MAX_TASKS = 256
 
@@ -34,6 +37,25 @@ class SliceOutcome:
             return SliceOutcome(total, self.marginals or other.marginals)
         own, others = (part.total.scaled(total.exponent) / total.value for part in (self, other))
         return SliceOutcome(total, [own * a + others * b for a, b in zip(self.marginals, other.marginals, strict=True)])
+
+
+def run_exact(graph: FactorGraph, plan: ContractionPlan, budget: Budget, executor: Executor | None = None) -> Estimate:
+    """The model's ln Z. Raises :class:`BudgetError` if the plan is over budget, or the budget runs out on the way."""
+    return run_plan(graph, plan, budget, executor)[0]
+
+
+def run_plan(
+    graph: FactorGraph, plan: ContractionPlan, budget: Budget, executor: Executor | None
+) -> tuple[Estimate, tuple[np.ndarray, ...]]:
+    """The model's ln Z, and the marginals of each group of tables if the plan is for those."""
+    if (estimate := without_steps(graph)) is not None:
+        return estimate, ()
+    require_affordable(plan, budget, executor)
+    assert plan.contraction is not None
+    summation = Summation(graph, plan.contraction)
+    outcome = contract_all(plan, summation, budget, executor)
+    estimate = replace(summation.enclose(outcome.total), details=details_of([plan]))
+    return estimate, tuple(outcome.marginals[: len(graph.groups)])
 
 
 def contract_all(

@@ -1,12 +1,11 @@
 """Plans for all the parts of a graph, and the refusal of those that cost too much."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
 from ttz.core.budget import Budget, BudgetError
-from ttz.engines.contraction.steering.costs import StepPrices
 from ttz.engines.contraction.steering.orders import POLL
 from ttz.engines.contraction.steering.plan import ContractionPlan, WayBack
 from ttz.engines.contraction.steering.search import plan_for
@@ -14,19 +13,20 @@ from ttz.graph.proof.factor_graph import FactorGraph
 
 
 def affordable_plans(
-    parts: Sequence[FactorGraph],
-    budget: Budget,
-    executor: Executor | None = None,
-    back: WayBack | None = None,
-    price: StepPrices | None = None,
+    parts: Sequence[FactorGraph], budget: Budget, executor: Executor | None = None, back: WayBack | None = None
 ) -> list[ContractionPlan]:
-    """A plan for each part. Raises :class:`BudgetError` as soon as it is clear that they do not all fit."""
-    plans, work = [], 0.0
-    for part in parts:
-        plans.append(plan_for(part, budget, back, price))
-        work = plans[-1].work + (work if executor is None else 0.0)
-        require_affordable(replace(plans[-1], work=work), budget, executor)
-    return plans
+    """A plan for each part, if they are all :func:`affordable`."""
+    return affordable((plan_for(part, budget, back) for part in parts), budget, executor)
+
+
+def affordable(plans: Iterable[ContractionPlan], budget: Budget, executor: Executor | None) -> list[ContractionPlan]:
+    """The plans in a list. Raises :class:`BudgetError` as soon as it is clear that they do not all fit."""
+    listed, work = [], 0.0
+    for plan in plans:
+        listed.append(plan)
+        work = plan.work + (work if executor is None else 0.0)
+        require_affordable(replace(plan, work=work), budget, executor)
+    return listed
 
 
 def details_of(plans: Sequence[ContractionPlan]) -> dict[str, Any]:

@@ -37,11 +37,10 @@ class Refiner:
         self._length = tuning.FIRST_SWEEPS * self._annealer.sweep_seconds
         self._greedy_tried = False
         self._spent = self._spent_at_gain = 0.0
-
-    @property
-    def work(self) -> float:
+        self.work = self.passes * self.whole.work()
         """The nominal seconds of the best contraction so far. Slices that it still lacks will add to that."""
-        return self.passes * (self.fitted or self.whole).work()
+        self.gain_ahead = tuning.COMPILED_GAIN
+        """The factor by which further rounds may well lower that."""
 
     @property
     def round_work(self) -> float:
@@ -84,6 +83,8 @@ class Refiner:
             candidates.append(self._annealed(tree.rearranged(tree.pairs(), kept), seconds, self._temperature(), size))
         fitting = (tree for tree in candidates if tree.largest() <= self.max_size)
         self.fitted = min(fitting, key=Tree.work, default=None)
+        self.work = self.passes * (self.fitted or self.whole).work()
+        self.gain_ahead = max(before / self.work, 1.0) if self._annealer.compiled else tuning.COMPILED_GAIN
         self._spent += self.meter.total - start
         if self.work < (1 - tuning.LEAST_GAIN) * before or self.fitted is None:
             self._spent_at_gain = self._spent

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order, reverse_cuthill_mckee
@@ -23,6 +24,17 @@ from ttz.graph.proof.factor_graph import FactorGraph, take
 SECONDS_PER_SEARCH = 200 * prices.CALL
 BYTES_TO_PLAN_TABLE = 1500
 _START = "exact start"
+
+
+class Improvable(Protocol):
+    """A search that goes on round by round, as :class:`OrderSearch` does."""
+
+    @property
+    def work(self) -> float: ...
+
+    def next_round(self, stake: float) -> float | None: ...
+
+    def improve(self) -> None: ...
 
 
 class OrderSearch:
@@ -66,6 +78,11 @@ class OrderSearch:
         assert self._refiner is not None
         return self._refiner.work
 
+    @property
+    def gain_ahead(self) -> float:
+        """The factor by which further rounds may well lower the work."""
+        return 1.0 if self._refiner is None else self._refiner.gain_ahead
+
     def next_round(self, stake: float) -> float | None:
         """The work of another round, if that is worth doing to save up to ``stake`` seconds."""
         return self._refiner.round_work if self._refiner is not None and self._refiner.pays(stake) else None
@@ -94,12 +111,18 @@ def plan_for(
 ) -> ContractionPlan:
     """The plan of an :class:`OrderSearch` that goes on for as long as it pays within this budget."""
     search = OrderSearch(graph, budget, back, price)
-    while True:
-        work, left = search.work, budget.remaining
-        stake = min(work, left) * min(budget.total / work, 1) ** 0.5 if work else 0.0
+    improve_within(search, budget)
+    return search.plan()
+
+
+def improve_within(search: Improvable, budget: Budget) -> None:
+    """Run rounds while they pay. They pay less, the less likely it is that the contraction becomes affordable."""
+    while 0 < (work := search.work) < math.inf:
+        left = budget.remaining
+        stake = min(work, left) * math.sqrt(min(budget.total / work, 1))
         spare = left - work if work < left else left  # an affordable contraction must stay so
         if (search.next_round(stake) or math.inf) > spare / 2:
-            return search.plan()
+            return
         search.improve()
 
 

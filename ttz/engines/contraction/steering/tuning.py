@@ -60,3 +60,27 @@ wide."""
 
 COVER_SHARE = 0.25
 """The share of the budget for choosing the parts on which marginals are found."""
+
+COMPILED_GAIN = 100.0
+"""The factor by which the search typically beats the plain orders on a hard graph. It enters only forecasts."""
+
+STILL_GAINING = 4.0
+"""While the search gains this factor in a round, the scheduler is not told that the contraction is out of reach."""
+
+TRELLIS_GAIN = 10.0
+"""Parity checks are rewritten only if that beats the plain orders by this factor, since annealing would gain too."""
+
+SYMMETRY_TABLES = 12.0
+"""A symmetry is used to fix a variable that is in so many tables. One in fewer seldom lies in the largest tensors."""
+
+THIN_PAIRS = 1.6
+"""With fewer pairs than this for each variable, simplifying may well remove the whole graph."""
+
+ENTRIES_PER_CUT_STATE = 0.2
+"""The work of contracting a lattice, in entries for each table and each joint state of its cut, on square ones."""
+
+TRUSTED_GUESS = 20.0
+"""A guess from the cut is given as a forecast only up to this multiple of the work of planning."""
+
+HOPELESS_BITS = 34.0
+"""No order is searched for if the count of pairs alone shows that some tensor has more bits."""

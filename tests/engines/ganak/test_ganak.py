@@ -1,0 +1,113 @@
+"""The clauses of a graph of constraints, and the counter's process."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+import ttz
+from tests.engines.alone import solve_with, steps_of
+from tests.oracles import true_log_z
+from ttz.core.budget import Budget
+from ttz.core.options import Options
+from ttz.engines.ganak import engine
+from ttz.engines.ganak.formula import as_formula, is_made_of_constraints
+from ttz.graph.proof.factor_graph import FactorGraph
+
+needs_ganak = pytest.mark.skipif(not engine.is_installed(), reason="the extra 'ganak' is not installed")
+
+
+def constraints(rng, weighted):
+    sizes = rng.choice([1, 2, 2, 2, 3], size=5)
+    scopes = [rng.permutation(5)[: rng.integers(1, 4)] for _ in range(4)]
+    factors = [(tuple(scope), 2.5 * (rng.random(sizes[scope]) < 0.8)) for scope in scopes]
+    factors += [((v,), rng.random(sizes[v])) for v in range(5) if weighted and rng.random() < 0.6]
+    return ttz.MRF(sizes, factors)
+
+
+def random_formula(path, rng, n, count, length):
+    clauses = [(1 + rng.permutation(n)[:length]) * rng.choice([-1, 1], length) for _ in range(count)]
+    path.write_text(f"p cnf {n} {count}\n" + "".join(" ".join(map(str, [*clause, 0])) + "\n" for clause in clauses))
+    return ttz.read_model(path)
+
+
+def enumerated(formula):
+    n = len(formula.log_weights)
+    states = np.array(list(itertools.product((0, 1), repeat=n)), dtype=np.int64)
+    logs = formula.log_weights[np.arange(n), states].sum(axis=1)
+    for clause in map(np.array, formula.clauses):
+        logs[~(states[:, np.abs(clause).astype(int) - 1] == (clause > 0)).any(axis=1)] = -np.inf
+    return formula.constant + np.logaddexp.reduce(logs)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_formula_has_the_models_z(seed):
+    model = constraints(np.random.default_rng(seed), weighted=seed % 2)
+    assert enumerated(as_formula(FactorGraph.from_model(model))) == pytest.approx(float(true_log_z(model)), abs=1e-12)
+
+
+def test_long_clauses_are_joined_again(tmp_path):
+    model = random_formula(tmp_path / "long.cnf", np.random.default_rng(0), 11, 2, 11)
+    formula = as_formula(FactorGraph.from_model(model))
+    assert sorted(map(len, formula.clauses)) == [1, 1, 1, 1, 11, 11]
+    assert enumerated(formula) == pytest.approx(math.log(2**11 - 2))
+
+
+def test_soft_tables_are_no_constraints():
+    soft = ttz.MRF([2, 2], [((0, 1), [[0, 1], [1, 2]])])
+    assert not any(is_made_of_constraints(FactorGraph.from_model(model)) for model in (soft, ttz.models.grid(3)))
+
+
+@needs_ganak
+@pytest.mark.slow
+@pytest.mark.parametrize("weight", [1.0, 0.3, 1e30])
+def test_the_count_is_a_value_and_no_bound(weight):
+    """Independent sets of a grid. With the large weights their sum is beyond float64."""
+    edges = ttz.models.lattice_edges((6, 6))
+    factors = [(tuple(edge), [[1, 1], [1, 0]]) for edge in edges] + [((v,), [1, weight]) for v in range(36)]
+    model = ttz.MRF([2] * 36, factors)
+    found, truth = solve_with(engine.Ganak, model)[0], ttz.partition_function(model, "exact").log_z
+    assert found.log_z == pytest.approx(truth, abs=1e-10)
+    assert found.error_estimate < 1e-9
+    assert weight != 1 or found.width > 1
+
+
+@needs_ganak
+@pytest.mark.slow
+@pytest.mark.parametrize("limits", [{"effort": 0.02}, {"time_limit": 1.0}, {"memory_limit": 1e6}])
+def test_a_hard_formula_keeps_the_limits_and_leaves_no_process(tmp_path, limits):
+    import psutil
+
+    before = set(psutil.Process().children())
+    model = random_formula(tmp_path / "hard.cnf", np.random.default_rng(0), 300, 700, 3)
+    found, work = solve_with(engine.Ganak, model, **limits)
+    assert found.error_estimate is None or found.error_estimate > 1
+    assert work < 1.5
+    assert set(psutil.Process().children()) <= before
+
+
+@needs_ganak
+@pytest.mark.slow
+def test_an_interrupt_ends_the_process(tmp_path):
+    import psutil
+
+    from ttz.engines.ganak.process import CounterProcess
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    before = set(psutil.Process().children())
+    process = CounterProcess(variables=2, clauses=[[1, 2]], weights=None)
+    with pytest.raises(KeyboardInterrupt):
+        process.run(5.0, Budget(Options(), on_spend=interrupt))
+    assert set(psutil.Process().children()) <= before
+
+
+@pytest.mark.slow
+def test_without_the_extra_the_log_names_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "is_installed", lambda: False)
+    model = random_formula(tmp_path / "hard.cnf", np.random.default_rng(0), 300, 700, 3)
+    result = ttz.partition_function(model, effort=0.005)
+    assert "ttz[ganak]" in result.explain()
+    assert not steps_of(result, "ganak")
