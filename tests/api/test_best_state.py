@@ -10,7 +10,7 @@ import ttz
 from tests.cli.conftest import run  # noqa: F401
 from tests.graph.reduce.test_simplify import random_model
 from tests.oracles import log_joint
-from ttz.engines.best_state import method
+from ttz.engines.best_state.steering import solvers
 from ttz.graph.reduce.steering import bulk
 from ttz.models import grid, sherrington_kirkpatrick, write_model
 
@@ -35,7 +35,6 @@ def assert_optimal(best, model):
 def test_small_models_equal_enumeration(count, monkeypatch):
     for seed in range(count):
         monkeypatch.setattr(bulk, "FEW_TABLES", 2000 * (seed % 2))
-        monkeypatch.setattr(method, "CUT_TABLES", 100 * (seed % 2))
         model = random_model(seed)
         model = model.with_evidence({0: 0}) if seed % 5 == 0 else model
         assert_optimal(ttz.most_probable(model), model)
@@ -101,10 +100,10 @@ def test_options_are_checked():
 
 
 def test_ctrl_c_keeps_the_best_so_far(monkeypatch):
-    def interrupt(best):
+    def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(method, "short_road", interrupt)
+    monkeypatch.setattr(solvers, "exact_best", interrupt)
     model = sherrington_kirkpatrick(12)
     with pytest.raises(ttz.SearchInterrupted) as caught:
         ttz.most_probable(model)

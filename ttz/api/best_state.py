@@ -14,13 +14,14 @@ from ttz.api.inference import check_finite
 from ttz.core.budget import open_budget
 from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
+from ttz.core.explain import step_table
 from ttz.core.options import IntervalOptions
 from ttz.core.proof.interval import Interval
 from ttz.core.result import format_bound, plain
 from ttz.engines.best_state.method import Optimum, solve
-from ttz.engines.best_state.steering.incumbent import log_weight
 from ttz.engines.method import Method
 from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import log_weight
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
 
@@ -47,7 +48,7 @@ class BestState(Displayed):
     seconds : float
         Wall-clock time of the call.
     details : dict
-        ``state_from`` and ``upper_from`` name the searches that gave the two.
+        ``state_from`` and ``upper_from`` name the searches that gave the two, and ``steps`` lists all that ran.
     """
 
     state: np.ndarray
@@ -66,6 +67,11 @@ class BestState(Displayed):
         states = self.state.tolist()
         labels = states if self._labels is None else [own[s] for own, s in zip(self._labels, states, strict=True)]
         return dict(zip(self._names or range(len(states)), labels, strict=True))
+
+    def explain(self) -> str:
+        """The steps that ran, as a table, and why the call stopped."""
+        reason = self.details.get("stop_reason", "the call was interrupted")
+        return f"{step_table(self.details.get('steps', ()))}\n\nThe search stopped because {reason}."
 
     def to_json(self) -> str:
         """The fields as strict JSON, with infinities as the strings ``"inf"`` and ``"-inf"``."""

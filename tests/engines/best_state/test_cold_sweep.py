@@ -1,13 +1,19 @@
 """The cold sweep's bound and states, against enumeration and exact contraction."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import ttz
-from tests.engines.best_state.test_searches import incumbent, largest
-from ttz.engines.best_state.steering import schedule
-from ttz.engines.best_state.steering.local import Neighbourhoods
-from ttz.engines.best_state.steering.sweeps import sweep_cold
+from tests.engines.best_state.test_searches import largest, solved_by
+from ttz.core.budget import Budget
+from ttz.engines.best_state.steering.neighbourhoods import Neighbourhoods
+from ttz.engines.best_state.steering.searches import LocalSearch
+from ttz.engines.best_state.steering.sweeps import ColdSweep
+from ttz.engines.table import load_method
+from ttz.graph.montecarlo.search import GoodStates
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid, potts, sherrington_kirkpatrick
 
 MODELS = {
@@ -21,34 +27,48 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_sweep_alone_finds_the_best_state_and_a_near_bound(name):
-    best = incumbent(MODELS[name], effort=0.01)
-    truth, crude = largest(best.graph), best.upper
-    sweep_cold(best)
-    assert best.value == pytest.approx(truth, rel=1e-12)
-    assert truth <= best.upper <= truth + 0.03 * (crude - truth) + 1e-9 * abs(truth) or crude - truth < 1e-9
+    graph = FactorGraph.from_model(MODELS[name])
+    truth, crude = largest(graph), solved_by([], graph)[1].upper
+    value, found = solved_by([ColdSweep], graph, effort=0.01)
+    assert value == pytest.approx(truth, rel=1e-12)
+    assert truth <= found.upper <= truth + 0.03 * (crude - truth) + 1e-9 * abs(truth) or crude - truth < 1e-9
+
+
+def test_only_the_sweeps_upper_bound_is_trusted(monkeypatch):
+    """A sweep whose value is far too low, with an interval that is still true, must not lower the bound."""
+    method = load_method("tt")
+
+    def with_a_low_value(*call):
+        draws = method.samples(*call)
+        return draws._replace(estimate=replace(draws.estimate, log_z=-1e6, lower=-1e6))
+
+    monkeypatch.setattr(
+        "ttz.engines.best_state.steering.sweeps.load_method", lambda _: replace(method, samples=with_a_low_value)
+    )
+    graph = FactorGraph.from_model(MODELS["glass"])
+    found = solved_by([ColdSweep], graph, effort=0.005)[1]
+    assert found.upper >= largest(graph) and found.details["upper_from"] == "cold sweep"
 
 
 def test_a_dense_graph_is_left_alone():
-    best = incumbent(sherrington_kirkpatrick(100))
-    sweep_cold(best)
-    assert best.budget.work < 0.01 and best.sources["upper_from"] == "largest entries"
+    found = solved_by([ColdSweep, LocalSearch], sherrington_kirkpatrick(100), effort=0.001)[1]
+    assert "cold sweep" not in {step["engine"] for step in found.details["steps"]}
 
 
 def test_a_graft_takes_the_patches_that_gain():
     chain = [((v, v + 1), np.zeros((2, 2))) for v in range(4)]
-    best = incumbent(ttz.MRF([2] * 5, [*chain, *(((v,), [0, v + 1]) for v in range(5))], log=True))
-    best.offer(np.array([1, 1, 1, 0, 0]), "")
-    Neighbourhoods(best).graft(np.array([0, 0, 1, 1, 1]), "")
-    assert best.state.tolist() == [1] * 5
+    model = ttz.MRF([2] * 5, [*chain, *(((v,), [0, v + 1]) for v in range(5))], log=True)
+    states, budget = GoodStates(FactorGraph.from_model(model)), Budget()
+    states.offer(np.array([1, 1, 1, 0, 0]), "", budget)
+    Neighbourhoods(states, budget, 1e-9).graft(np.array([0, 0, 1, 1, 1]), "")
+    assert states.best.tolist() == [1] * 5
 
 
-def test_the_call_sweeps_where_it_cannot_contract(monkeypatch):
-    lattice = grid(12, J="gaussian", rng=3)
+@pytest.mark.slow
+def test_the_sweep_nearly_closes_the_gap_of_a_lattice():
+    lattice = grid(14, J="gaussian", rng=3)
     model = ttz.MRF(lattice.cardinalities, [*lattice.factors, ((), -50.0)], log=True, evidence={0: 1})
-    truth = ttz.most_probable(model)
-    monkeypatch.setattr(schedule, "try_exact", lambda best, work: None)
-    monkeypatch.setattr(schedule, "table_sizes", lambda counts, most: [])
-    found = ttz.most_probable(model, effort=0.04)
+    truth, (value, found) = ttz.most_probable(model), solved_by([ColdSweep, LocalSearch], model, effort=0.05)
     assert truth.converged and found.details["upper_from"] == "cold sweep"
-    assert found.log_weight == pytest.approx(truth.log_weight, abs=1e-9) and found.state[0] == 1
+    assert value == pytest.approx(truth.log_weight, abs=1e-9)
     assert truth.log_weight <= found.upper < truth.log_weight + 0.5

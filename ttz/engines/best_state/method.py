@@ -1,29 +1,37 @@
-"""The best state of a whole model: simplify, split into components, and put their answers together."""
+"""The best state of a whole model: the scheduler, with engines that enclose the largest log weight in place of ln Z."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from ttz.core.budget import Budget
 from ttz.core.options import IntervalOptions
-from ttz.core.proof.interval import Interval
-from ttz.engines.best_state.steering.incumbent import Incumbent
-from ttz.engines.best_state.steering.schedule import long_road, short_road, try_cut
-from ttz.engines.best_state.steering.sweeps import sweep_cold
-from ttz.graph.costs import NEGLIGIBLE_WORK, crude_work
-from ttz.graph.proof.bounds import crude_bounds
+from ttz.core.proof.estimate import Estimate
+from ttz.engines.best_state.steering.bounds import ColdBuckets, Messages
+from ttz.engines.best_state.steering.engine import FirstGuess, Maximiser, Repair
+from ttz.engines.best_state.steering.searches import ColdAnnealing, LocalSearch, TabuSearch
+from ttz.engines.best_state.steering.solvers import MaxContraction, MinimumCut
+from ttz.engines.best_state.steering.sweeps import ColdSweep
+from ttz.engines.scheduler.call import Call
+from ttz.engines.scheduler.schedule import CRUDE
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.graph.reduce import Trail, placed_components, simplify
+from ttz.graph.reduce import Pruned, prune
 
-_SIMPLIFY_SHARE = 0.3
-_CUT_SHARE = 0.8
-_COLD_SHARE = 0.9
-_DECISIVE = 0.5
-"""A cold sweep that leaves less than this share of the gap is out of the other searches' reach."""
-CUT_TABLES = 100
-"""With fewer, a contraction is as quick as a cut."""
+ENGINES: tuple[type[Maximiser], ...] = (
+    MinimumCut,
+    MaxContraction,
+    Repair,
+    Messages,
+    ColdBuckets,
+    ColdSweep,
+    TabuSearch,
+    ColdAnnealing,
+    LocalSearch,
+)
+_LOG = ("steps", "stop_reason")
 
 
 @dataclass(frozen=True)
@@ -32,71 +40,34 @@ class Optimum:
 
     state: np.ndarray
     upper: float
-    details: dict[str, str] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
 
 
 def solve(
-    graph: FactorGraph, options: IntervalOptions, budget: Budget, report: Callable[[Callable[[], Optimum]], None]
+    graph: FactorGraph,
+    options: IntervalOptions,
+    budget: Budget,
+    report: Callable[[Callable[[], Optimum]], None],
+    engines: tuple[type[Maximiser], ...] = ENGINES,
 ) -> Optimum:
-    """The best state found within the budget. ``report`` gets functions that give the best so far when called."""
-    trail, tol = Trail(maximise=True), options.tol / 2
-    budget.spend(crude_work(graph))
-    start = Incumbent(graph, budget, tol)
-    start.offer(crude_bounds(graph)[1], "first guess")
-    report(lambda: _joined(start, graph, Trail(), [(np.arange(graph.n_variables), start)]))
-    if graph.n_factors > CUT_TABLES:  # a cut needs pair tables, which further simplifying would merge
-        with budget.at_most(_SIMPLIFY_SHARE * budget.remaining):
-            simple = simplify(graph, budget, trail, passes=0)
-        whole = Incumbent(simple, budget, tol)
-        with budget.at_most(_CUT_SHARE * budget.remaining):
-            try_cut(whole)
-        if whole.finished:
-            return _joined(start, simple, trail, [(np.arange(graph.n_variables), whole)])
-    else:
-        simple = graph
-    with budget.at_most(max(_SIMPLIFY_SHARE * budget.remaining, NEGLIGIBLE_WORK)):
-        simple = simplify(simple, budget, trail)
-    placed = placed_components(simple, budget, bundled=True)
-    parts = [(variables, Incumbent(part, budget, tol / len(placed))) for variables, part in placed]
-    report(lambda: _joined(start, simple, trail, parts))
-
-    def sweep_whole() -> bool:
-        """The sweep gets the graph as it was given: simplifying spoils a lattice's rows and its symmetry."""
-        upper = _joined(start, simple, trail, parts).upper - graph.constant
-        gap = upper - start.value
-        with budget.at_most(_COLD_SHARE * budget.remaining):
-            sweep_cold(start)
-        return start.upper < upper and start.upper - start.value < _DECISIVE * gap
-
-    with budget.at_most(max(budget.remaining - trail.work(1), 0.0)):
-        for _, best in parts:
-            if not budget.exhausted:
-                short_road(best)
-        hard = sorted((best for _, best in parts if not best.finished), key=lambda best: best.graph.n_factors)
-        tables = sum(best.graph.n_factors for best in hard)
-        for best in hard:
-            if all(other.upper > -math.inf for _, other in parts):
-                with budget.at_most(budget.remaining * (best.graph.n_factors + 1) / (tables + 1)):
-                    long_road(best, sweep_whole if best is hard[-1] else None)
-            tables -= best.graph.n_factors
-    return _joined(start, simple, trail, parts)
+    """The best state found within the budget. ``report`` gets a function that gives the best so far when called."""
+    pruned, named = prune(graph, budget), {engine.source: engine for engine in engines}
+    call = Call(
+        pruned.graph, {CRUDE: FirstGuess} | named, options, budget, by_name=len(engines) == 1, split=True, maximise=True
+    )
+    report(lambda: _optimum(call, pruned, budget.best or Estimate(-math.inf)))
+    return _optimum(call, pruned, call.run())
 
 
-def _joined(start: Incumbent, simple: FactorGraph, trail: Trail, parts: list[tuple[np.ndarray, Incumbent]]) -> Optimum:
-    """The parts' states as one of the original graph, unless that graph's own ``start`` is better."""
-    graph = start.graph
-    whole = Interval.sum(Interval(upper=best.upper) for _, best in parts).shifted(simple.constant, simple.error)
-    upper = (whole & Interval(upper=start.upper).shifted(graph.constant, graph.error)).upper
+def _optimum(call: Call, pruned: Pruned, found: Estimate) -> Optimum:
+    """The independent parts keep the graph's numbers, and give state 0 to the variables of the others."""
+    parts = [schedule.states.of(schedule.graph) for schedule in call.schedules]
+    state = np.zeros(pruned.graph.n_variables, dtype=np.int64)
+    if found.upper > -math.inf:
+        state = pruned.original_states(sum((part.best for part in parts if part.best is not None), state)[None])[0]
+    bounds = (schedule.best.bounds.upper_from for schedule in call.schedules)
     details = {
-        key: "+".join(sorted({best.sources[key] for _, best in parts})) or "simplifying" for key in start.sources
+        "state_from": "+".join(sorted({part.source for part in parts})),
+        "upper_from": "+".join(sorted({"largest entries" if name == CRUDE else name for name in bounds})),
     }
-    if upper < whole.upper and start.sources["upper_from"] == "cold sweep":
-        details["upper_from"] = "cold sweep"
-    if upper > -math.inf and all(best.value > -math.inf for _, best in parts):
-        states = np.zeros((graph.n_variables, 1), dtype=np.int64)
-        for variables, best in parts:
-            states[variables, 0] = best.state
-        trail.restore_states(states)
-        if start.offer(states[:, 0], details["state_from"]) >= start.value:
-            return Optimum(states[:, 0], upper, details)
-    return Optimum(start.state, upper, details | {"state_from": start.sources["state_from"]})
+    return Optimum(state, found.upper, details | {key: found.details[key] for key in _LOG if key in found.details})

@@ -23,7 +23,8 @@ _FORECAST_MARGIN = 1.5
 class Call:
     """The schedules of one pruned graph, with the log of their steps.
 
-    With ``split``, its large components get a schedule each. With ``by_name``, the one engine was asked for.
+    With ``split``, its large components get a schedule each. With ``by_name``, the one engine was asked for. With
+    ``maximise``, the engines enclose the largest log weight in place of ln Z, and one of them is named ``CRUDE``.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class Call:
         by_name: bool,
         split: bool,
         for_marginals: bool = False,
+        maximise: bool = False,
     ) -> None:
         self.graph, self.budget = graph, budget
         self._name = next(iter(engines)) if by_name else None
@@ -43,7 +45,9 @@ class Call:
         self._is_split = bool(parts)
         if parts and isinstance(options, IntervalOptions):
             options = replace(options, tol=options.tol / (len(parts) + 1))  # one share is for rounding
-        self.schedules = [Schedule(part, engines, options, budget, by_name, for_marginals) for part in parts or [graph]]
+        self.schedules = [
+            Schedule(part, engines, options, budget, by_name, for_marginals, maximise) for part in parts or [graph]
+        ]
         self._steps: list[dict[str, Any]] = []
 
     @property

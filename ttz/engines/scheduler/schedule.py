@@ -73,19 +73,23 @@ class Schedule:
         budget: Budget,
         by_name: bool,
         for_marginals: bool = False,
+        maximise: bool = False,
     ) -> None:
         tol = options.tol if isinstance(options, IntervalOptions) else 0.0
         self.budget, self.tol = budget, max(tol, _ABOVE_INPUT_ERROR * 2 * graph.error)
-        outline, simplification, states = outline_of(graph, budget), Simplification(graph), SharedStates()
+        outline, simplification = outline_of(graph, budget), Simplification(graph, maximise)
+        self.graph, self.states = graph, SharedStates()
         self.best = Best(outline.bits * math.log(2))
         self.engines: dict[str, Engine] = {}
         self._is_trivial = is_trivial(graph)
         asked: Engines = {} if self._is_trivial and not by_name else engines
-        crude: Engines = {CRUDE: _CrudeBounds}
+        crude: Engines = {CRUDE: engines[CRUDE] if maximise else _CrudeBounds}
         for name, engine in (*crude.items(), *asked.items()):
             own = _options_for(engine, options)
             self.engines[name] = engine(
-                Problem(graph, own, tol, budget, self.best, outline, simplification, by_name, for_marginals, states)
+                Problem(
+                    graph, own, tol, budget, self.best, outline, simplification, by_name, for_marginals, self.states
+                )
             )
         self._seed = int(budget.rng.integers(2**63))
         self._generators: dict[str, np.random.Generator] = {}

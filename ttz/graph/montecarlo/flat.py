@@ -46,6 +46,11 @@ class Flattened(NamedTuple):
     peak: float
     softened: bool
 
+    def typical_span(self) -> float:
+        """The median range of a table's finite entries, among those that have any; else 1."""
+        floors = self.tables.floors
+        return -float(np.median(floors[floors < 0])) if floors.any() else 1.0
+
     def spans(self) -> np.ndarray:
         """For each variable, the sum of the ranges of its tables' finite entries."""
         flat = self.tables

@@ -14,10 +14,11 @@ from ttz.core.errstate import default_errstate
 from ttz.graph.montecarlo import tuning
 from ttz.graph.montecarlo.flat import Flattened, as_stacks
 from ttz.graph.montecarlo.path import Path
-from ttz.graph.montecarlo.search import GoodStates, log_weight, weighing_work
+from ttz.graph.montecarlo.search import GoodStates, weighing_work
 from ttz.graph.montecarlo.terms import arrange, arranging_cost
 from ttz.graph.proof.bounds import total_magnitude
 from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.graph.proof.states import log_weight
 
 BLOCK = 64
 """Chains are run in blocks of this many, so fewer cost as much."""
@@ -95,6 +96,11 @@ class Sampler:
     def precision(self) -> float:
         """About the error that single precision leaves in a log weight."""
         return 2e-7 * (1 - float(self._flattened.tables.floors.sum()))
+
+    @property
+    def typical_span(self) -> float:
+        """The median range of a table's finite entries, as the chains see them."""
+        return self._flattened.typical_span()
 
     def path(self, last_beta: float = 1.0) -> Path:
         """A first spacing of the steps, from how far the tables of a typical variable can move the log weight."""

@@ -12,7 +12,7 @@ from ttz.graph.montecarlo import tuning
 from ttz.graph.montecarlo.flat import Flattened, flatten, flattening_cost
 from ttz.graph.proof.bounds import state_lower, table_tops
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.graph.proof.states import entries_at, in_tables
+from ttz.graph.proof.states import in_tables, log_weight
 from ttz.graph.reduce.steering.allowed import search_allowed_state
 
 _TIE = 1e-9
@@ -21,11 +21,6 @@ _LONGEST_RUN = 0.2
 """Nominal seconds, unless the model is so large that this moves each variable less than a few times."""
 _LOADED: WeakSet[Budget] = WeakSet()
 """The calls that have paid for loading the compiler. One call may solve many graphs."""
-
-
-def log_weight(graph: FactorGraph, state: np.ndarray, constant: float = 0.0) -> float:
-    """The sum of ``constant`` and the tables' entries at a state, rounded once."""
-    return math.fsum(np.concatenate([[constant], *entries_at(graph, state)]).data)
 
 
 def weighing_work(graph: FactorGraph) -> float:
@@ -177,8 +172,7 @@ class GoodStates:
     def _scale_and_penalty(self) -> tuple[float, float]:
         """The size of a typical entry, and a penalty for a zero that is more than a change to one variable can gain."""
         assert self._flat is not None
-        spans = -self._flat.tables.floors
-        return (float(np.median(spans[spans > 0])), 2 * float(self._flat.spans().max())) if spans.any() else (1.0, 1.0)
+        return self._flat.typical_span(), 2 * float(self._flat.spans().max()) or 1.0
 
 
 class SharedStates:

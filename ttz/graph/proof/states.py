@@ -1,5 +1,6 @@
 """Arrays with one row for each state of each variable, one variable after another."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -28,6 +29,11 @@ def rows_by_size(cardinalities: np.ndarray) -> Iterator[tuple[np.ndarray, np.nda
 def entries_at(graph: FactorGraph, state: np.ndarray) -> list[np.ndarray]:
     """For each group, the entry of each log table at ``state``."""
     return [group.tables[(np.arange(len(group.tables)), *state[group.scopes].T)] for group in graph.groups]
+
+
+def log_weight(graph: FactorGraph, state: np.ndarray, constant: float = 0.0) -> float:
+    """The sum of ``constant`` and the tables' entries at a state, rounded once."""
+    return math.fsum(np.concatenate([[constant], *entries_at(graph, state)]).data)
 
 
 def in_tables(graph: FactorGraph) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.graph.reduce import simplify
+from ttz.graph.reduce import Trail, simplify
 from ttz.graph.reduce.steering import bulk, local
 
 _FIRST_ALLOWANCE, _GROWTH = 0.1, 4.0
@@ -16,9 +16,13 @@ _WORTH_CHANGING = 0.9
 
 
 class Simplification:
-    """``graph`` has the same ln Z as the one given, and is as simple as the rounds so far have made it."""
+    """``graph`` has the same ln Z as the one given, and is as simple as the rounds so far have made it.
 
-    def __init__(self, graph: FactorGraph) -> None:
+    With ``maximise`` it has the same largest weight instead, and ``trail`` leads from its states to those of the given.
+    """
+
+    def __init__(self, graph: FactorGraph, maximise: bool = False) -> None:
+        self.trail = Trail(maximise=True) if maximise else None
         self.given = self.graph = graph
         self.next_work: float | None = 100 * prices.CALL + _pass_work(graph)
         """The predicted nominal seconds of the next round; None once nothing more is to be gained."""
@@ -26,9 +30,9 @@ class Simplification:
 
     def advance(self, budget: Budget) -> None:
         """Run one round. Another follows if this one may have stopped for lack of work."""
-        start = budget.used
+        start, trail = budget.used, self.trail and self.trail.copy()
         with budget.at_most(self._allowance):
-            self.graph = simplify(self.graph, budget)
+            self.graph, self.trail = simplify(self.graph, budget, trail), trail
         cut_short = budget.used - start + 4 * _pass_work(self.graph) > self._allowance
         self.next_work = self._allowance if cut_short and self.graph.groups else None
         self._allowance *= _GROWTH

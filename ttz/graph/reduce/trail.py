@@ -46,6 +46,12 @@ class Trail:
         self.maximise, self.marginals = maximise, marginals
         self._steps: list[Pruned | _Stage] = []
 
+    def copy(self) -> "Trail":
+        """A trail that goes on from here, and leaves this one as it is."""
+        longer = Trail(maximise=self.maximise, marginals=self.marginals)
+        longer._steps = list(self._steps)
+        return longer
+
     def pruned(self, pruned: Pruned) -> FactorGraph:
         """Note a pruning, and return its graph."""
         if pruned.graph is not pruned.original:

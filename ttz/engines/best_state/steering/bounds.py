@@ -2,24 +2,26 @@
 
 import math
 from collections.abc import Iterator
-
-import numpy as np
+from contextlib import suppress
 
 from ttz.core import prices
+from ttz.core.budget import BudgetError
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.best_state.proof.cooling import Cooling
 from ttz.engines.best_state.proof.dual import dual_bound
-from ttz.engines.best_state.steering.incumbent import Incumbent
-from ttz.engines.best_state.steering.local import typical_span
+from ttz.engines.best_state.steering import tuning
+from ttz.engines.best_state.steering.engine import Form, Maximiser, typical_span
+from ttz.engines.minibucket.steering.ladder import table_sizes
 from ttz.engines.minibucket.steering.planner import LayoutPlanner
 from ttz.engines.minibucket.steering.tuning import Holder
+from ttz.engines.protocol import Step
 from ttz.graph.local.convex import ConvexMessages, convex_setup
 from ttz.graph.proof.bounds import total_magnitude
 from ttz.graph.proof.factor_graph import FactorGraph
 
-_FIRST_SWEEPS = 4
-_LEAST_GAIN = 0.03
-"""Messages stop when twice the sweeps close less than this share of the gap."""
-_REPAIR_SHARE = 0.1
+_SMALLEST_TABLE, _LARGEST_TABLE = 2**8, 2**22
+_FIRST_PASSES = 100
+"""The first mini-bucket step is priced at so many looks at each table. Later ones go by the work of the one before."""
 _COOLING_BITS = (0, 2, 4, 6)
 _SWEEPS = 2
 _FROZEN_BITS = 45
@@ -37,45 +39,80 @@ def dual_work(graph: FactorGraph) -> float:
     return float(work)
 
 
-def pass_messages(best: Incumbent) -> None:
-    """Max-product convex messages, for as long as they narrow the gap."""
-    graph, budget = best.graph, best.budget
-    (work, memory), checking = convex_setup(graph), dual_work(graph)
-    if not budget.affords(2 * (work + checking), memory):
-        return
-    budget.spend(work)
-    messages = ConvexMessages(graph)
-    while not best.finished and budget.affords(2 * messages.work + checking):
-        gap, done = best.upper - best.value, messages.sweeps
-        with budget.at_most(budget.remaining - messages.work - checking):
-            messages.run(budget, max(done, _FIRST_SWEEPS), temperature=0.0, gap=-math.inf)
-        budget.spend(messages.work + checking)
-        upper = best.upper
-        best.prove(dual_bound(graph, messages.shifts()), "messages")
-        best.repaired(messages.state(), "messages", _REPAIR_SHARE * budget.remaining)
-        gain = gap - (best.upper - best.value) if gap < math.inf else upper - best.upper
-        if messages.sweeps == done or (done > _FIRST_SWEEPS and gain <= _LEAST_GAIN * min(gap, abs(upper))):
-            return
+class Messages(Maximiser):
+    """Max-product convex messages. Each step doubles the sweeps, for as long as that narrows the gap."""
+
+    source = "messages"
+    _passing: tuple[Form, ConvexMessages] | None = None
+    _has_settled = False
+
+    def steps(self) -> Iterator[Step]:
+        if self._passing is None and self.simplest.graph.groups:
+            work, memory = convex_setup(self.simplest.graph)
+            yield Step("proof", "the first messages", 2 * (work + dual_work(self.simplest.graph)), self._run, memory)
+        elif self._passing is not None and not self._has_settled:
+            form, messages = self._passing
+            work = (messages.sweeps + 1) * messages.work + dual_work(form.graph)
+            yield Step("proof", f"{messages.sweeps} more sweeps", work, self._run)
+
+    def _run(self) -> Estimate:
+        budget, before, start = self.budget, self.finding(), self.budget.used
+        if self._passing is None:
+            budget.spend(convex_setup(self.simplest.graph)[0])
+            self._passing = self.simplest, ConvexMessages(self.simplest.graph)
+        form, messages = self._passing
+        done, checking = messages.sweeps, messages.work + dual_work(form.graph)
+        with budget.at_most(budget.remaining - checking):
+            messages.run(budget, max(done, int(tuning.FIRST_MESSAGE_SWEEPS)), temperature=0.0, gap=-math.inf)
+        budget.spend(checking)
+        self.prove(form, dual_bound(form.graph, messages.shifts()))
+        self.offer(form, messages.state(), budget.used - start)
+        after, lower = self.finding(), self.problem.known.interval.lower
+        gain = before.upper - after.upper + (max(after.lower - lower, 0.0) if lower > -math.inf else 0.0)
+        least = tuning.LEAST_MESSAGE_GAIN * min(before.upper - lower, abs(before.upper - form.graph.constant))
+        self._has_settled = messages.sweeps == done or (done > tuning.FIRST_MESSAGE_SWEEPS and gain <= least)
+        return after
 
 
-class ColdBuckets:
-    """Weighted mini-buckets, tuned while the model is cooled. Their bound on ln Z then bounds the largest weight."""
+class ColdBuckets(Maximiser):
+    """Weighted mini-buckets, tuned while the model is cooled. Their bound on ln Z then bounds the largest weight.
 
-    def __init__(self, best: Incumbent) -> None:
-        self.best, self.planner = best, LayoutPlanner(best.graph, best.budget)
-        self._warmest = min(max(round(1 - math.log2(typical_span(best.graph))), 0), 100)
+    Each step allows larger tables.
+    """
 
-    def rung(self, size: int) -> Iterator[np.ndarray]:
-        """Prove bounds with tables of ``size`` entries, and yield states, which may be forbidden. May raise."""
-        best, graph, budget = self.best, self.best.graph, self.best.budget
-        if total_magnitude(graph) > _MAX_MAGNITUDE / 2.0 ** (self._warmest + _FROZEN_BITS):
+    source = "mini-buckets"
+    _planning: tuple[Form, LayoutPlanner] | None = None
+    _size, _work, _growth = 0, 0.0, 2.0
+
+    def steps(self) -> Iterator[Step]:
+        graph = self.simplest.graph if self._planning is None else self._planning[0].graph
+        sizes = table_sizes(graph.cardinalities, _LARGEST_TABLE) if graph.groups else []
+        if size := next((size for size in sizes if size > max(self._size, _SMALLEST_TABLE - 1)), 0):
+            work = self._growth * self._work or _FIRST_PASSES * dual_work(graph)
+            yield Step("proof", f"tables of {size:,} entries", work, lambda: self._run(size), shrinks=True)
+
+    def _run(self, size: int) -> Estimate:
+        start, self._size = self.budget.used, _LARGEST_TABLE
+        self._planning = self._planning or (self.simplest, LayoutPlanner(self.simplest.graph, self.budget))
+        with suppress(BudgetError):  # the bounds proved until then stand, and no larger tables are tried
+            self._cool(*self._planning, size)
+            self._size = size
+        work = self.budget.used - start
+        self._work, self._growth = work, min(max(work / (self._work or work), 2.0), 8.0)
+        return self.finding()
+
+    def _cool(self, form: Form, planner: LayoutPlanner, size: int) -> None:
+        """Prove a bound, and offer a state, at each of a few falling temperatures."""
+        graph, budget, start = form.graph, self.budget, self.budget.used
+        warmest = min(max(round(1 - math.log2(typical_span(graph))), 0), 100)
+        if total_magnitude(graph) > _MAX_MAGNITUDE / 2.0 ** (warmest + _FROZEN_BITS):
             return
         copies = 4 * sum(group.tables.nbytes for group in graph.groups)
         budget.require("cooling the tables", 2 * prices.ENTRY * copies, 3 * copies)
-        frozen = Cooling(graph, self._warmest + _FROZEN_BITS)
-        warm = Cooling(graph, self._warmest)
+        frozen = Cooling(graph, warmest + _FROZEN_BITS)
+        warm = Cooling(graph, warmest)
         with budget.holding((budget.memory + copies) / 2):  # two stores are in use at a time
-            layouts = [layout for _, layout in self.planner.candidates(size, budget.rng, self.planner.small)]
+            layouts = [layout for _, layout in planner.candidates(size, budget.rng, planner.small)]
         layout = min(layouts, key=lambda layout: Holder(warm.graph, layout, 1, budget).forward(1.0))
         del layouts
         bound, bits = Holder(warm.graph, layout, 1, budget), warm.bits
@@ -89,9 +126,9 @@ class ColdBuckets:
                     bound.backward()
                 bound.forward(1.0 if more == 0 else 0.5)
             last = bound.scaled(frozen.graph, 2.0 ** (frozen.bits - bits))
-            best.prove(frozen.bound(last.forward(0.0)), "mini-buckets")
+            self.prove(form, frozen.bound(last.forward(0.0)))
             state = last.decode()
             del last
-            yield state
-            if best.finished:
+            self.offer(form, state, (budget.used - start) / 4)
+            if self.finding().width <= self.problem.tol:
                 return

@@ -26,23 +26,30 @@ _PHASE_WORK = prices.GATHER
 
 
 class Cut(NamedTuple):
-    """A state, the flow as shifts, and whether the flow is maximal to within the tolerance or to rounding."""
+    """A state, and the flow as shifts."""
 
     state: np.ndarray
     shifts: Shifts
-    complete: bool
+
+
+def has_binary_pairs(graph: FactorGraph) -> bool:
+    """Whether the graph has tables on pairs of binary variables, and beside them only tables on one."""
+    shapes = [group.tables.shape[1:] for group in graph.groups]
+    return shapes.count((2, 2)) == 1 and set(shapes) <= {(2,), (2, 2)}
+
+
+def checking_work(graph: FactorGraph) -> float:
+    """Nominal seconds to find out whether a cycle is frustrated."""
+    return 1000 * prices.CALL + _SETUP_WORK * (2 * graph.n_factors + graph.n_variables)
 
 
 def minimum_cut(graph: FactorGraph, tol: float, budget: Budget) -> Cut | None:
     """None unless the graph is binary, pairwise and free of frustration, and a flow fits the budget."""
-    shapes = [group.tables.shape[1:] for group in graph.groups]
     n, arcs = graph.n_variables, 2 * graph.n_factors + graph.n_variables
-    if shapes.count((2, 2)) != 1 or not set(shapes) <= {(2,), (2, 2)}:
-        return None
-    if not budget.affords(2 * _SETUP_WORK * arcs, _ARC_BYTES * arcs):
+    if not has_binary_pairs(graph) or not budget.affords(2 * _SETUP_WORK * arcs, _ARC_BYTES * arcs):
         return None
     budget.spend(_SETUP_WORK * arcs)
-    pairs = graph.groups[shapes.index((2, 2))]
+    [pairs] = (group for group in graph.groups if group.tables.ndim == 3)
     swapped = _swaps(n, pairs.scopes, pairs.tables)
     if swapped is None:
         return None
@@ -63,11 +70,11 @@ def minimum_cut(graph: FactorGraph, tol: float, budget: Budget) -> Cut | None:
     found = _FlowNetwork(first, second, capacities, slopes).solve(tol, budget)
     if found is None:
         return None
-    flows, labels, complete = found
+    flows, labels = found
     moved = [np.zeros((len(rows), 2)), np.zeros((len(rows), 2))]
     moved[0][rows, 1 - swapped[first]], moved[1][rows, 1 - swapped[second]] = flows - own, own - both - flows
     state = np.where(graph.cardinalities > 1, labels ^ swapped, 0)
-    return Cut(state, [moved if group is pairs else [] for group in graph.groups], complete)
+    return Cut(state, [moved if group is pairs else [] for group in graph.groups])
 
 
 def _swaps(n: int, scopes: np.ndarray, tables: np.ndarray) -> np.ndarray | None:
@@ -93,12 +100,12 @@ class _FlowNetwork:
         self.tails = np.r_[first, second, np.full(n, n), np.arange(n)].astype(np.int32)
         self.heads = np.r_[second, first, np.arange(n), np.full(n, n + 1)].astype(np.int32)
 
-    def solve(self, tol: float, budget: Budget) -> tuple[np.ndarray, np.ndarray, bool] | None:
-        """The flow along each pair, 1 for the variables on the sink's side, and whether the flow is maximal."""
+    def solve(self, tol: float, budget: Budget) -> tuple[np.ndarray, np.ndarray] | None:
+        """The flow along each pair, and 1 for the variables on the sink's side."""
         flows, found, work = np.zeros(len(self.first)), None, self._round_work()
         missing = min(np.maximum(self.slopes, 0).sum(), np.maximum(-self.slopes, 0).sum())
         if not missing:
-            return flows, np.full(self.n, int(self.slopes.min() < 0)), True
+            return flows, np.full(self.n, int(self.slopes.min() < 0))
         for _ in range(_MAX_ROUNDS):
             if not budget.affords(work):
                 break
@@ -106,8 +113,8 @@ class _FlowNetwork:
             more, reached = self._round(np.minimum(self._residuals(flows), 2 * missing), 2 * missing / _UNITS)
             flows += more
             before, missing = missing, self._residuals(flows)[reached[self.tails] & ~reached[self.heads]].sum()
-            found = flows, (~reached[: self.n]).astype(np.int64), bool(missing <= tol / 2 or missing > before / 2)
-            if found[2]:
+            found = flows, (~reached[: self.n]).astype(np.int64)
+            if missing <= tol / 2 or missing > before / 2:  # the flow is maximal, to the tolerance or to rounding
                 break
         return found
 

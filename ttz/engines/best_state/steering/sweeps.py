@@ -1,95 +1,93 @@
 """The cold sweep: on a surface, ln Z at a low temperature bounds the best state, and samples come near it."""
 
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import BudgetError
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.best_state.proof.cooling import Cooling
-from ttz.engines.best_state.steering.incumbent import Incumbent
-from ttz.engines.best_state.steering.local import Neighbourhoods, typical_span
-from ttz.engines.scheduler.call import Call
-from ttz.engines.transfer.engine import TensorTrain
-from ttz.engines.transfer.method import plan_tt
-from ttz.engines.transfer.options import TTOptions
-from ttz.graph.reduce import prune
+from ttz.engines.best_state.steering import tuning
+from ttz.engines.best_state.steering.engine import Maximiser, typical_span
+from ttz.engines.best_state.steering.neighbourhoods import Neighbourhoods
+from ttz.engines.protocol import Problem, Step
+from ttz.engines.table import load_method
 
-_WARMEST_SPAN = 6.0
-"""The nats that a typical table spans at the highest temperature."""
-_MAX_BITS = 600
-_MOST_LINKS = 30
-_WIDTH = 0.5
-"""Of ln Z. The entropy, which no sweep can take off the bound, is seldom less."""
 _SAMPLES = 32
-_PLANNING_SHARE, _RUNG_SHARE, _VALUE_SHARE, _POLISH_SHARE = 0.15, 0.6, 0.9, 0.1
+_RETRY_GROWTH = 4.0
 
 
-def sweep_cold(best: Incumbent) -> None:
-    """Cool for as long as the sweep proves its ln Z and the gap narrows. Does nothing on a graph that is no surface."""
-    with suppress(BudgetError):
-        if not _is_surface(best):
-            return
-        budget, near = best.budget, Neighbourhoods(best)
-        bits = round(math.log2(_WARMEST_SPAN / max(typical_span(best.graph), 1e-300)))
-        proved, ceiling = -_MAX_BITS, _MAX_BITS
-        while proved < bits < ceiling and not best.finished and not budget.exhausted:
-            upper, start, opening = best.upper, budget.used, proved == -_MAX_BITS
-            with budget.at_most(_RUNG_SHARE * budget.remaining):
-                narrow = _rung(best, bits, near)
-            work = budget.used - start
-            if best.sources["state_from"] == "cold sweep":
-                with budget.at_most(_POLISH_SHARE * budget.remaining):
-                    near.improve(best.state)
-            if budget.remaining < 2 * work or (opening and not narrow):
+class ColdSweep(Maximiser):
+    """Each step doubles beta, for as long as the tensor-train method proves a narrow interval.
+
+    A step that fails for lack of work is repeated with more. The sweep gets the graph as it was given, since
+    simplifying spoils a lattice's rows and its symmetry.
+    """
+
+    source = "cold sweep"
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        outline = problem.outline
+        self._doublings = 0
+        self._work = (
+            max(tuning.SWEEP_WORK_PER_VARIABLE * outline.free, 0.1) if outline.is_surface or problem.by_name else 0.0
+        )
+
+    @cached_property
+    def _first_bits(self) -> int:
+        return round(math.log2(tuning.WARMEST_SPAN / max(typical_span(self.graph), 1e-300)))
+
+    @cached_property
+    def _neighbourhoods(self) -> Neighbourhoods:
+        return Neighbourhoods(self.states, self.budget, self.problem.tol)
+
+    def steps(self) -> Iterator[Step]:
+        if self._work:
+            memory = 3.0 * sum(group.tables.nbytes for group in self.graph.groups)
+            action = f"bound ln Z at {2**self._doublings} times the first beta, and draw states"
+            yield Step("proof", action, self._work, self._run, memory, shrinks=True)
+
+    def _run(self) -> Estimate | None:
+        budget, start, work = self.budget, self.budget.used, self._work
+        self._work, size = 0.0, sum(group.tables.nbytes for group in self.graph.groups)
+        try:
+            cooling = Cooling(self.graph, self._first_bits + self._doublings)
+        except ValueError:
+            return None
+        budget.spend(size * prices.ENTRY)
+        with budget.holding(size), budget.at_most(work):
+            found, samples = self._sweep(cooling)
+        self.prove(self.given, cooling.bound(found.upper))
+        if found.width <= 4 * tuning.SWEEP_WIDTH:
+            self._doublings, self._work = self._doublings + 1, max(work, tuning.GROWTH * (budget.used - start))
+        elif budget.used - start > work / 4:
+            self._work = _RETRY_GROWTH * work
+        self._take(samples)
+        return self.finding()
+
+    def _sweep(self, cooling: Cooling) -> tuple[Estimate, np.ndarray]:
+        """The cold ln Z and some samples; or ln Z alone, if they cannot be drawn."""
+        method = load_method("tt")
+        options = method.parse({"tol": tuning.SWEEP_WIDTH})
+        assert method.samples is not None
+        try:
+            draws = method.samples(cooling.graph, _SAMPLES, options, self.budget)
+        except BudgetError:
+            return method.solve(cooling.graph, options, self.budget), np.zeros((0, 0), dtype=np.int64)
+        return draws.estimate, draws.states
+
+    def _take(self, samples: np.ndarray) -> None:
+        """Each sample is excited in a few places of its own. Without fields, its mirror image is as good a sample."""
+        counts = self.graph.cardinalities
+        for state in samples:
+            self._neighbourhoods.graft(state, self.source)
+            if counts.max() == 2:
+                self._neighbourhoods.graft(counts - 1 - state, self.source)
+            if self.budget.exhausted:
                 break
-            if narrow or best.upper < upper:
-                proved, ceiling = bits, ceiling if narrow else bits
-                bits += 2 if opening and budget.remaining > 6 * work else 1
-            else:
-                bits, ceiling = bits - 1, bits
-
-
-def _is_surface(best: Incumbent) -> bool:
-    graph, budget = best.graph, best.budget
-    if sum(group.scopes.size for group in graph.groups) > _MOST_LINKS * np.count_nonzero(graph.cardinalities > 1):
-        return False
-    with budget.at_most(_PLANNING_SHARE * budget.remaining):
-        forecast = plan_tt(graph, budget)
-    return forecast.is_flat(graph) and budget.affords(3 * forecast.work(8))
-
-
-def _rung(best: Incumbent, bits: int, near: Neighbourhoods) -> bool:
-    """Bound ln Z of the tables times ``2**bits``, and offer samples. Returns whether the interval is narrow."""
-    budget, size = best.budget, sum(group.tables.nbytes for group in best.graph.groups)
-    budget.require("cooling the tables", size * prices.ENTRY, 3 * size)
-    try:
-        cooling = Cooling(best.graph, bits)
-    except ValueError:
-        return False
-    with budget.holding(size):
-        options, pruned = TTOptions(tol=_WIDTH), prune(cooling.graph, budget)
-        call = Call(pruned.graph, {"tt": TensorTrain}, options, budget, by_name=True, split=False)
-        engine = call.schedules[0].engines["tt"]
-        assert isinstance(engine, TensorTrain)
-        engine.note_weight(best.value * 2.0**bits)
-        with budget.at_most(_VALUE_SHARE * budget.remaining):
-            found = call.run()
-        best.prove(cooling.bound(found.upper), "cold sweep")
-        offer = engine.samples(_SAMPLES) if "passes" in found.details else None
-        with suppress(BudgetError):
-            if offer is not None and offer.work <= budget.remaining:
-                _take(pruned.original_states(offer.run().states), near)
-    return found.width <= 4 * _WIDTH
-
-
-def _take(samples: np.ndarray, near: Neighbourhoods) -> None:
-    """Each sample is excited in a few places of its own. Without fields, its mirror image is as good a sample."""
-    counts = near.graph.cardinalities
-    for state in samples:
-        near.graft(state, "cold sweep")
-        if counts.max() == 2:
-            near.graft(counts - 1 - state, "cold sweep")
-        if near.budget.exhausted:
-            return
+        if self.states.best is not None:
+            self.offer(self.given, self.states.best)

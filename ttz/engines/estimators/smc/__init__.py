@@ -48,7 +48,15 @@ class PopulationAnnealing(Engine):
             work, memory = sampler_cost(problem.states.of(problem.simplification.smaller()), problem.budget)
             shrinks = problem.by_name or problem.budget.affords(work)  # only the rounds can be cut short
             work += (1 + tuning.FIRST_GROWTH) * tuning.FIRST_WORK
-            yield Step("value", "two short rounds of annealing", work, self._begin, memory, shrinks=shrinks)
+            yield Step(
+                "value",
+                "two short rounds of annealing",
+                work,
+                self._begin,
+                memory,
+                expected_error=self._error,
+                shrinks=shrinks,
+            )
         elif not annealer.has_reached(problem.options.error_goal if problem.by_name else 0.0):
             work, error = annealer.next_work, annealer.error / math.sqrt(tuning.GROWTH)
             yield Step("value", "a round of annealing", work, self._go_on, expected_error=error, shrinks=True)
@@ -86,7 +94,7 @@ class PopulationAnnealing(Engine):
 
     @property
     def _error(self) -> float:
-        return math.inf if self._annealer is None else self._annealer.error
+        return tuning.FIRST_ERROR * self.problem.outline.bits if self._annealer is None else self._annealer.error
 
     @property
     def held(self) -> float:

@@ -10,6 +10,7 @@ from ttz.engines.estimators.ais.mean import MeanWeight
 from ttz.engines.estimators.ais.strata import FEWEST_IN_STRATUM, ChainEnds, Strata, run_strata
 from ttz.engines.estimators.smc import tuning
 from ttz.graph.montecarlo.annealing import Run
+from ttz.graph.montecarlo.path import Path
 from ttz.graph.montecarlo.sampler import BLOCK, Sampler
 
 _FEWEST_STAGES, _MOST_STAGES = 32, 1000
@@ -30,9 +31,9 @@ class Series:
     ``scatter`` is its standard error alone. ``longest`` has the chains of the longest round.
     """
 
-    def __init__(self, sampler: Sampler, strata: Strata | None = None) -> None:
+    def __init__(self, sampler: Sampler, strata: Strata | None = None, path: Path | None = None) -> None:
         self.sampler, self.strata = sampler, strata
-        self.path = replace(sampler.path(), first_penalty=tuning.FIRST_PENALTY if strata else 0.0)
+        self.path = path or replace(sampler.path(), first_penalty=tuning.FIRST_PENALTY if strata else 0.0)
         self.value, self.error, self.scatter = -math.inf, math.inf, math.inf
         self.longest: ChainEnds | None = None
         self.difficulty = 0.0
@@ -50,7 +51,9 @@ class Series:
             self.path = self.path.respaced(annealed.variances)
         pooled = self._pooled()
         if pooled.log_z == -math.inf:  # the chains have all strayed among the zeros
-            self.path = replace(self.path, first_penalty=min(2 * self.path.first_penalty, self.path.last_penalty))
+            self.path = path or replace(
+                self.path, first_penalty=min(2 * self.path.first_penalty, self.path.last_penalty)
+            )
         self.scatter = pooled.standard_error
         self.value, self.error = pooled.log_z, max(pooled.error_estimate, self._drift(), self.sampler.precision)
 

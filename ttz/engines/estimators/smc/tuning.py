@@ -9,6 +9,9 @@ FIRST_GROWTH, GROWTH = 8.0, 2.5
 More leaves less of the work in short rounds, which are worth less, and gives the scheduler fewer chances to switch.
 """
 
+FIRST_ERROR = 1e-4
+"""The forecast of the first step's error, for each bit of the state. Less starts annealing sooner on easier models."""
+
 POOLED_SHARE = 0.1
 """Rounds with at least this share of the longest one's work make up the value."""
 

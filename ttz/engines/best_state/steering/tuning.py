@@ -1,0 +1,28 @@
+"""The tuned numbers of the search for the best state. ``python -m benchmarks.best_state`` has the models that set them.
+
+None affects the truth of a bound.
+"""
+
+GROWTH = 2.5
+"""The work of a search, or of a repair, over that of the one before. More means fewer restarts and coarser turns."""
+
+IDLE_SEARCHES = 3.0
+"""A search ends after so many longer and longer runs without a better state. More waits longer for a late gain."""
+
+FIRST_CONTRACTION, CONTRACTION_GROWTH = 0.25, 4.0
+"""The nominal seconds that the first contraction may take, and the factor for each next try. Failures cost planning."""
+
+FIRST_MESSAGE_SWEEPS, LEAST_MESSAGE_GAIN = 4.0, 0.03
+"""Messages start with so many sweeps, and end when twice the sweeps close less than this share of the gap."""
+
+COLD_SPAN = 30.0
+"""Annealing ends where a typical variable's tables span this many nats. Colder freezes more, and leaves fewer steps."""
+
+WARMEST_SPAN = 6.0
+"""The nats that a typical table spans in the first cold sweep. Colder gives a closer bound, if it can be proved."""
+
+SWEEP_WIDTH = 0.5
+"""The wanted width of a cold ln Z. The entropy, which no sweep can take off the bound, is seldom less."""
+
+SWEEP_WORK_PER_VARIABLE = 5e-4
+"""The nominal seconds that the first cold sweep may take. It is repeated with more if that is too little."""
