@@ -20,8 +20,8 @@ from ttz.graph.proof.bounds import total_magnitude
 from ttz.graph.proof.factor_graph import FactorGraph
 
 _SMALLEST_TABLE, _LARGEST_TABLE = 2**8, 2**22
-_FIRST_PASSES = 100
-"""The first mini-bucket step is priced at so many looks at each table. Later ones go by the work of the one before."""
+_FIRST_PASSES, _TABLE_WORK = 100, 300 * prices.CALL
+"""The first mini-bucket step is priced at so many looks at the entries, and so much for each table."""
 _COOLING_BITS = (0, 2, 4, 6)
 _SWEEPS = 2
 _FROZEN_BITS = 45
@@ -88,7 +88,7 @@ class ColdBuckets(Maximiser):
         graph = self.simplest.graph if self._planning is None else self._planning[0].graph
         sizes = table_sizes(graph.cardinalities, _LARGEST_TABLE) if graph.groups else []
         if size := next((size for size in sizes if size > max(self._size, _SMALLEST_TABLE - 1)), 0):
-            work = self._growth * self._work or _FIRST_PASSES * dual_work(graph)
+            work = self._growth * self._work or _FIRST_PASSES * dual_work(graph) + _TABLE_WORK * graph.n_factors
             yield Step("proof", f"tables of {size:,} entries", work, lambda: self._run(size), shrinks=True)
 
     def _run(self, size: int) -> Estimate:
@@ -98,7 +98,7 @@ class ColdBuckets(Maximiser):
             self._cool(*self._planning, size)
             self._size = size
         work = self.budget.used - start
-        self._work, self._growth = work, min(max(work / (self._work or work), 2.0), 8.0)
+        self._work, self._growth = work, min(max(work / self._work, 2.0), 8.0) if self._work else 2.0
         return self.finding()
 
     def _cool(self, form: Form, planner: LayoutPlanner, size: int) -> None:

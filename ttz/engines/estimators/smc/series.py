@@ -51,9 +51,7 @@ class Series:
             self.path = self.path.respaced(annealed.variances)
         pooled = self._pooled()
         if pooled.log_z == -math.inf:  # the chains have all strayed among the zeros
-            self.path = path or replace(
-                self.path, first_penalty=min(2 * self.path.first_penalty, self.path.last_penalty)
-            )
+            self.path = replace(self.path, first_penalty=min(2 * self.path.first_penalty, self.path.last_penalty))
         self.scatter = pooled.standard_error
         self.value, self.error = pooled.log_z, max(pooled.error_estimate, self._drift(), self.sampler.precision)
 
