@@ -33,7 +33,7 @@ RUNS = {
     },
     "wmb": {"method": "wmb", "max_table": 64},  # with its default size it is exact on these grids
 }
-RUNS |= {method: {"method": method} for method in METHODS if method not in RUNS}
+RUNS |= {method: {"method": method} for method in METHODS if method not in (*RUNS, "planar")}  # it takes no fields
 SLOW_METHODS = ("wmb", "adaptive_tap", "ais")
 FLOOR = 1e-16
 

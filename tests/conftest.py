@@ -24,3 +24,9 @@ def hard_dir():
     if not os.environ.get("TTZ_HARD_DIR"):
         pytest.skip("set TTZ_HARD_DIR to a folder with the hard competition models")
     return Path(os.environ["TTZ_HARD_DIR"])
+
+
+@pytest.fixture
+def without_planar(monkeypatch):
+    """Lattices without fields have exact formulas, so they test the other engines of ``auto`` too."""
+    monkeypatch.setattr("ttz.engines.planar.engine.PlanarEngine.steps", lambda self: ())

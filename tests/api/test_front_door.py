@@ -17,7 +17,7 @@ from ttz.models import grid, sherrington_kirkpatrick, torus
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_ignores_the_callers_error_state(method):
-    model = grid(4, beta=400, h=0.1) if method != "n_vicinity" else grid(4, beta=400)
+    model = grid(4, beta=400, h=0.1) if method not in ("n_vicinity", "planar") else grid(4, beta=400)
     expected = ttz.partition_function(model, method, effort=0.01).log_z
     with np.errstate(all="raise"):
         assert ttz.partition_function(model, method, effort=0.01).log_z == expected

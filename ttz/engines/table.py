@@ -23,6 +23,7 @@ TABLE = {
     "tt": Entry("transfer.method:METHOD", "transfer.engine:TensorTrain"),
     "exact": Entry("contraction.method:METHOD", "contraction.engine:Contraction"),
     "wmb": Entry("minibucket.method:METHOD", "minibucket.method:MiniBuckets"),
+    "planar": Entry("planar.engine:METHOD", "planar.engine:PlanarEngine"),
     "sum_all": Entry("estimators.sum_all:METHOD"),
     "taylor": Entry("estimators.taylor:METHOD"),
     "n_vicinity": Entry("estimators.n_vicinity:METHOD"),

@@ -57,6 +57,7 @@ def test_any_limit_gives_a_true_interval(model, limits):
     assert json.loads(result.to_json())["method"] == "auto"
 
 
+@pytest.mark.usefixtures("without_planar")
 def test_wide_lattice_goes_to_the_tensor_train():
     model, truth = glass(40, 1.0)
     result = ttz.partition_function(model)
@@ -80,6 +81,7 @@ def test_calls_repeat_exactly():
     assert (first.log_z, first.lower, first.upper) == (second.log_z, second.lower, second.upper)
 
 
+@pytest.mark.usefixtures("without_planar")
 def test_each_component_gets_its_own_engine():
     (lattice, first), (dense, second), chain = glass(36, 1.0), curie_weiss(18, 1.0), grid(1, 5, h=0.3)
     result = ttz.partition_function(side_by_side(lattice, dense, chain))
@@ -110,6 +112,7 @@ def test_slices_reach_the_executor():
     assert pool.jobs > 1
 
 
+@pytest.mark.usefixtures("without_planar")
 def test_the_value_comes_before_a_proof_that_is_out_of_reach():
     model, truth = families.dimers(32)
     result = ttz.partition_function(shuffled(model), effort=0.012)
@@ -119,6 +122,7 @@ def test_the_value_comes_before_a_proof_that_is_out_of_reach():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("effort", [0.015, 0.05])
+@pytest.mark.usefixtures("without_planar")
 def test_as_good_as_either_engine_with_half_the_budget(effort):
     model, truth = families.planar(families.square(48), families.CRITICAL)
     both, truth = ttz.partition_function(model, effort=effort), truth()

@@ -1,0 +1,1 @@
+"""Determinants for field-free Ising models in the plane or on the torus, and for planar dimers."""

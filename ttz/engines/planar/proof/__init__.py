@@ -1,0 +1,1 @@
+"""What is proved about a sum of Pfaffians. The equations are in docs/planar.md."""

@@ -1,0 +1,1 @@
+"""Proposals: embeddings, orientations, elimination orders and pivots."""
