@@ -36,7 +36,7 @@ from ttz.engines.transfer.tasks import StepSize, Task, Tasks, proof_task, step_s
 _COARSEST = 0.03
 """No block is truncated more coarsely."""
 
-_PEAK = 0.2
+_PEAK = 0.12
 """The rank of a graded sweep peaks about this share of the sweep before its middle."""
 
 
