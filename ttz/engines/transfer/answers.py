@@ -26,6 +26,9 @@ _REUSED_LOSS = 5.0
 _UNPROVED_SHARE = 1e-3
 """Without a proof, this share of Z is taken to be missing from the trains."""
 
+_POOR_LOSS = 0.1
+"""Trains with a larger truncation error give samples whose weights are too uneven to use."""
+
 Take = Callable[[Pass], Estimate]
 
 
@@ -90,7 +93,17 @@ def samples_offer(context: Context, source: Source, take: Take, count: int, know
         return Draws(Estimate(verdict.log_z, error_estimate=verdict.error), states, log_weights)
 
     work = drawing.work(1) + (kept is None) * gauged.plan.work(_expected_rank(source, gauged, eps))
-    return Offer(work, context.evidence.verdict.error, run)
+    return Offer(work, max(context.evidence.verdict.error, _weight_spread(source.summary)), run)
+
+
+def _weight_spread(last: Summary | None) -> float:
+    """About the variance of the log weights of samples, if the rank can be no higher than that of the last pass.
+
+    A value may be good although the trains are poor, since the errors of its truncations partly cancel.
+    """
+    if last is None or not last.capped:
+        return 0.0
+    return math.inf if last.largest_loss > _POOR_LOSS else 10 * last.plan.layout.n_blocks * last.loss**2
 
 
 def _eps(context: Context, source: Source) -> float:

@@ -132,6 +132,43 @@ def test_an_overlap_s_bound_covers_the_worst_case_of_its_sum():
     assert bounded_overlap(flat, None, flat, None)[1] >= math.log2(64 * 8) - 53
 
 
+def test_an_overlap_s_bound_follows_the_size_of_the_block():
+    """With 4**12 states on the cut, the early sites carry tiny numbers that the later ones magnify."""
+    shapes = [[(1, 1, 4, 1)] * 12, [(1, 4, 1, 1)] * 12]
+    matrices = q.given([Block([np.ones(shape) for shape in own], 0) for own in shapes])
+    proof = SecondOrder(*(swept(matrices, way, best_rows(1)) for way in (True, False)))
+    assert math.log2(12 * 4) - 53 <= proof._through(0)[1] - 24 < -40
+
+
+def test_an_overlap_s_bound_covers_the_error_of_the_cores():
+    block = Block([np.zeros((1, 1, 1, 1))], 0)
+    assert bounded_overlap(lone(1.0), block, lone(1.0), [(np.zeros(1), 0)])[1] >= -600
+
+
+def two_numbers(asymmetry):
+    matrices = q.given([Block([np.full((1, 1, 1, 1), value)], 0) for value in (0.5, 0.5 + asymmetry / 2)])
+    sweep = swept(matrices, True, None, Mirror(matrices.all, plain_orders(matrices.all)))
+    return matrices, SecondOrder(sweep, sweep)
+
+
+def test_a_slight_asymmetry_is_charged():
+    matrices, proof = two_numbers(2.0**-41)
+    truth = math.prod(q.matrix(block)[0, 0] for block in matrices.all)
+    assert q.below(Fraction(1, 2**42) ** 2, proof.backward.log2_errors[0])
+    assert q.below((q.vector(proof.through[1])[0] - Fraction(1, 4) - Fraction(1, 2**43)) ** 2, proof._through(0)[1])
+    assert proof._through(0)[1] >= -43 and q.below((q.vector(proof.value)[0] - truth) ** 2, proof.log2_noise)
+
+
+def test_the_radius_holds_the_noise():
+    matrices, proof = two_numbers(2.0**-41)
+    assert proof.interval(Norms(matrices.token, {})).width >= 2 ** (proof.log2_noise + 3)
+
+
+def test_errors_within_a_slab_grow_to_its_end():
+    norms = Norms(None, {(0, 3): 0.0, (1, 3): 20.0, (2, 3): 1.0})
+    assert 20 <= log2_drifts([0.0] * 3, [0.0] * 3, norms)[-1] < 20.1
+
+
 def test_long_bases_magnify_an_overlap_s_rounding():
     shapes = [[(1, 1, 2, 1)] * 3, [(1, 2, 1, 1)] * 3]
     matrices = q.given([Block([np.full(shape, 0.5) for shape in own], 0) for own in shapes])
@@ -139,9 +176,9 @@ def test_long_bases_magnify_an_overlap_s_rounding():
         SecondOrder(*(swept(matrices, way, lambda k, _, x=x: np.full((1, 2), x * 0.5**0.5)) for way in (True, False)))
         for x in (1.0, 4.0)
     ]
-    for overlaps in ([proof._through(0) for proof in proofs], [proof._met(1) for proof in proofs]):
+    for least, overlaps in ((1, [proof._through(0) for proof in proofs]), (4, [proof._met(1) for proof in proofs])):
         plain, long = (error - math.log2(q.vector(number)[0]) for number, error in overlaps)
-        assert long >= plain
+        assert long >= plain + least
 
 
 def test_the_sum_covers_terms_that_underflow():
@@ -180,6 +217,9 @@ def test_sweeps_and_norms_that_do_not_belong_together_prove_nothing():
     for pair in [(forward, forward), (backward, forward), (forward, unfinished), (forward, rebuilt), (foreign,) * 2]:
         with pytest.raises(NoProofError):
             SecondOrder(*pair)
+    single = q.given(blocks[:1])
+    with pytest.raises(NoProofError, match="face"):
+        SecondOrder(swept(single, True, None), swept(single, True, None))
     with pytest.raises(NoProofError, match="other matrices"):
         SecondOrder(forward, backward).interval(Norms(others.token, {}))
     with pytest.raises(NoProofError, match="other matrices"):
@@ -195,6 +235,7 @@ def test_only_mirror_images_are_accepted():
     for blocks, proposed in [
         ([Block(first, 0), Block(last, 1)], orders),
         ([Block(first, 0), Block([last[0] + 1e-300, last[1]], 0)], orders),
+        ([Block(first, 0), Block([last[0] * 1.001, last[1]], 0)], orders),
         ([Block(first, 0), Block(first, 0)], orders),
         ([Block(first, 0), Block(last, 0)], [[np.array([1, 0]), np.arange(1)]]),
         ([Block([core.swapaxes(1, 2) for core in twice], 0), Block(last, 0)], [[np.zeros(2, int), np.arange(1)]]),
