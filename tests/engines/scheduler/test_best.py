@@ -41,11 +41,11 @@ def test_a_value_below_a_known_weight_is_raised_and_loses_its_evidence():
     assert (best.value, best.error) == pytest.approx((10, 10))
 
 
-def test_a_well_founded_value_far_above_enlarges_the_error():
+def test_a_well_founded_value_far_above_refutes_a_small_error():
     best = best_within(10.0, 20.0)
     best.add("tt", Estimate(11.0, error_estimate=1e-9), is_value=True)
     best.add("smc", Estimate(13.0, error_estimate=0.1), is_value=True)
-    assert 1 < best.error <= 2
+    assert (best.value, best.error) == (13.0, 0.1)
 
 
 def test_an_interval_far_wider_than_the_entropy_is_represented_by_its_lower_end():

@@ -19,6 +19,8 @@ _FEWEST_SWEEPS = 4
 """Messages that have had fewer say little."""
 _LEAST_ERROR = 1e-3
 """The Bethe value can agree with another by chance, so its marginals never count as more accurate than this."""
+_LEAST_TAP_ERROR = 1e-5
+"""TAP sees one mode only, so its value never counts as so accurate that annealing need not check it."""
 _DENSE_DEGREE, _MOST_TAP_SPINS, _LARGEST_COUPLING = 10, 3000, 1e6
 """Adaptive TAP needs many neighbours at each spin, a matrix over all pairs, and couplings whose squares stay small."""
 
@@ -123,4 +125,6 @@ class AdaptiveTAP(RepeatedRuns):
         graph, budget, options = self.problem.graph, self.problem.budget, StartOptions(step_tol=1e-6)
         plain, found = (method.solve(graph, options, budget) for method in (tap.METHOD, adaptive_tap.METHOD))
         settled = found.converged and math.isfinite(plain.log_z)
-        return replace(found, error_estimate=abs(found.log_z - plain.log_z) / 3 if settled else None)
+        return replace(
+            found, error_estimate=max(abs(found.log_z - plain.log_z) / 3, _LEAST_TAP_ERROR) if settled else None
+        )

@@ -57,18 +57,19 @@ class Best:
         self.chosen = self._choose()
 
     def _choose(self) -> Value:
-        """The value with the least likely error. That error grows if a well-founded value lies far above it.
+        """The value with the least likely error. A value's error grows if a well-founded one lies far above it.
 
         Approximate methods lose modes far more often than they invent them, so a lower value is no such evidence.
         """
         values = [inside for value in self._values.values() if (inside := self._moved_inside(value))]
         if not values:
             return self._from_bounds()
-        chosen = min(values, key=self._presumed_error)
+        highest = max(value.log_z - _BEYOND_CHANCE * value.error for value in values)
+        checked = [value._replace(error=max(value.error, highest - value.log_z)) for value in values]
+        chosen = min(checked, key=self._presumed_error)
         if self.interval.lower > -math.inf and tuning.ENTROPY_MISSED * self._entropy < self._presumed_error(chosen):
             return self._from_bounds() if chosen.error == math.inf else chosen
-        missed = max(other.log_z - chosen.log_z - _BEYOND_CHANCE * other.error for other in values)
-        return chosen._replace(error=max(chosen.error, missed))
+        return chosen
 
     def _presumed_error(self, value: Value) -> float:
         return min(value.error, tuning.UNCHECKED_ERROR * self.interval.width)

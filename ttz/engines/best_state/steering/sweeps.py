@@ -17,7 +17,10 @@ from ttz.engines.protocol import Problem, Step
 from ttz.engines.table import load_method
 
 _SAMPLES = 32
-_RETRY_GROWTH = 4.0
+_OVERRUN = 4.0
+"""A sweep may take this multiple of its price. If it fails for lack of more, the next one is priced at that."""
+_FORECAST_STEPS = 4.0
+"""While the sweeps succeed, so many more are forecast to come as near the best state as any engine can."""
 
 
 class ColdSweep(Maximiser):
@@ -32,7 +35,7 @@ class ColdSweep(Maximiser):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         outline = problem.outline
-        self._doublings = 0
+        self._doublings, self._is_succeeding = 0, True
         self._work = (
             max(tuning.SWEEP_WORK_PER_VARIABLE * outline.free, 0.1) if outline.is_surface or problem.by_name else 0.0
         )
@@ -49,7 +52,8 @@ class ColdSweep(Maximiser):
         if self._work:
             memory = 3.0 * sum(group.tables.nbytes for group in self.graph.groups)
             action = f"bound ln Z at {2**self._doublings} times the first beta, and draw states"
-            yield Step("proof", action, self._work, self._run, memory, shrinks=True)
+            forecast = _FORECAST_STEPS * self._work if self._is_succeeding else None
+            yield Step("proof", action, self._work, self._run, memory, work_to_finish=forecast, shrinks=True)
 
     def _run(self) -> Estimate | None:
         budget, start, work = self.budget, self.budget.used, self._work
@@ -59,13 +63,14 @@ class ColdSweep(Maximiser):
         except ValueError:
             return None
         budget.spend(size * prices.ENTRY)
-        with budget.holding(size), budget.at_most(work):
+        with budget.holding(size), budget.at_most(_OVERRUN * work):
             found, samples = self._sweep(cooling)
         self.prove(self.given, cooling.bound(found.upper))
-        if found.width <= 4 * tuning.SWEEP_WIDTH:
-            self._doublings, self._work = self._doublings + 1, max(work, tuning.GROWTH * (budget.used - start))
-        elif budget.used - start > work / 4:
-            self._work = _RETRY_GROWTH * work
+        self._is_succeeding, used = found.width <= 4 * tuning.SWEEP_WIDTH, budget.used - start
+        if self._is_succeeding:
+            self._doublings, self._work = self._doublings + 1, max(work, 1.5 * used)
+        elif used > work:
+            self._work = _OVERRUN * work
         self._take(samples)
         return self.finding()
 

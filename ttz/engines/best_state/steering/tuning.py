@@ -25,4 +25,4 @@ SWEEP_WIDTH = 0.5
 """The wanted width of a cold ln Z. The entropy, which no sweep can take off the bound, is seldom less."""
 
 SWEEP_WORK_PER_VARIABLE = 5e-4
-"""The nominal seconds that the first cold sweep may take. It is repeated with more if that is too little."""
+"""The nominal seconds at which the first cold sweep is priced. Less runs it sooner, and cuts it short more often."""

@@ -48,15 +48,10 @@ class PopulationAnnealing(Engine):
             work, memory = sampler_cost(problem.states.of(problem.simplification.smaller()), problem.budget)
             shrinks = problem.by_name or problem.budget.affords(work)  # only the rounds can be cut short
             work += (1 + tuning.FIRST_GROWTH) * tuning.FIRST_WORK
-            yield Step(
-                "value",
-                "two short rounds of annealing",
-                work,
-                self._begin,
-                memory,
-                expected_error=self._error,
-                shrinks=shrinks,
-            )
+            # Within a wide interval, a value that looks accurate may have missed a mode, and is worth one check.
+            error = min(self._error, problem.known.error) if problem.known.interval.width > 1 else self._error
+            action = "two short rounds of annealing"
+            yield Step("value", action, work, self._begin, memory, expected_error=error, shrinks=shrinks)
         elif not annealer.has_reached(problem.options.error_goal if problem.by_name else 0.0):
             work, error = annealer.next_work, annealer.error / math.sqrt(tuning.GROWTH)
             yield Step("value", "a round of annealing", work, self._go_on, expected_error=error, shrinks=True)
