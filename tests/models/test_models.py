@@ -9,6 +9,7 @@ import scipy.sparse
 from hypothesis import Phase, find, given, settings
 from numpy.testing import assert_array_equal
 
+import ttz
 from tests.oracles import kac_ward, log_joint, true_log_z
 from ttz import testing
 from ttz.models import MRF, FactorGroup, cube, grid, ising, lattice_edges, potts, sherrington_kirkpatrick, torus
@@ -248,3 +249,30 @@ def test_an_integer_log_weight_is_never_rounded(table):
     with pytest.raises(ValueError, match="float64 cannot hold"):
         MRF([2], [((0,), table)], log=True)
     assert MRF([2], [((0,), [2**60, -(2**70)])], log=True).factors[0][1].tolist() == [2**60, -(2**70)]
+
+
+_ODD = 2**53 + 1
+_FIELD = ttz.LogLinear([2], {"h": ttz.Term([0], [0, 1], feature="x")})
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda big: ising(np.array([big, -(2**53)]), {}),
+        lambda big: ising(0, {(0, 1): big}),
+        lambda big: ising(0, scipy.sparse.csr_array([[0, big], [big, 0]])),
+        lambda big: ttz.SpinModel([1.0], {}, values=[0, big]),
+        lambda big: grid(2, beta=big),
+        lambda big: grid(2, h=[big, 0.5, 0, 0]),
+        lambda big: ttz.models.pairwise([(0, 1)], [[big, 0], [0, 0]], log=True),
+        lambda big: ttz.models.pairwise([(0, 1)], np.eye(2), unary=[big, 0], log=True),
+        lambda big: ttz.LogLinear([2], {"h": ttz.Term([0], [0, big])}),
+        lambda big: _FIELD.model([big], {"x": 1}),
+        lambda big: _FIELD.model([1], {"x": big}),
+    ],
+)
+def test_no_integer_on_its_way_to_a_log_weight_is_rounded(build):
+    """With both spins up, the first model has ln Z = 1, and its rounded fields would prove 0."""
+    with pytest.raises(ValueError, match="float64 cannot hold"):
+        build(_ODD)
+    build(_ODD + 1)

@@ -12,7 +12,7 @@ from ttz.learning.proof.tables import Contributions
 from ttz.learning.sharing import WeightIndex
 from ttz.learning.terms import CheckedTerm, Term, read_term
 from ttz.models.arguments import check_plain_array, flag, whole_number
-from ttz.models.checks import real_array, state_counts
+from ttz.models.checks import check_whole_logs, real_array, state_counts
 from ttz.models.mrf import MRF
 
 Features = Mapping[str, ArrayLike] | None
@@ -109,6 +109,7 @@ class LogLinear:
                 )
             if not np.isfinite(values).all():
                 raise ValueError(f"feature {name!r} has a value that is not finite")
+            check_whole_logs(given[name], values, f"feature {name!r}")
             spread = np.broadcast_to(values.reshape(len(inputs), -1, *shape[1:]), (len(inputs), *shape))
             inputs[:, start : (start := start + math.prod(shape))] = spread.reshape(len(inputs), -1)
         return inputs

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ttz.models.checks import real_array
+from ttz.models.checks import check_whole_logs, real_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +81,7 @@ class WeightIndex:
         vector = real_array(weights, "weights")
         if vector.shape != (self.size,) or not np.isfinite(vector).all():
             raise ValueError(f"weights must be {self.size} finite numbers; got an array of shape {vector.shape}")
+        check_whole_logs(weights, vector, "weights")
         return vector
 
     def split(self, weights: ArrayLike) -> dict[str, np.ndarray]:

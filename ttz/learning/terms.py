@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ttz.learning.sharing import TermWeights
 from ttz.models.arguments import check_plain_array, holds_truth_value, is_truth_value, is_unordered, whole_number
-from ttz.models.checks import check_entries, real_array
+from ttz.models.checks import check_entries, check_whole_logs, real_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +108,7 @@ def _read_table(given: Any, shape: tuple[int, ...]) -> tuple[tuple[int, ...], np
         raise ValueError(f"its table has shape {table.shape}, but its state counts are {shape}")
     if not np.isfinite(table).all() or not table.any():
         raise ValueError("its table must be finite, and not all 0")
+    check_whole_logs(given, table, "its table")
     flat = table.reshape(-1, size)
     statistic, entry = np.nonzero(flat)
     return table.shape[: table.ndim - len(shape)], statistic, entry, flat[statistic, entry]

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ttz.core.errstate import default_errstate
 from ttz.models.arguments import check_plain_array, flag, in_given_order, whole_number
 from ttz.models.assembly import COSINE_ERROR, SPINS, cosines, pattern_model, site_and_edge_groups, two_state_model
-from ttz.models.checks import check_entries, real_array
+from ttz.models.checks import check_entries, check_whole_logs, real_array
 from ttz.models.couplings import finite_array, finite_number, parse_couplings
 from ttz.models.disorder import Seed, Strengths, is_drawn, seeded, strengths
 from ttz.models.lattices import Periodic, count_edges, lattice_edges, site_shape
@@ -338,6 +338,9 @@ def pairwise(
     if tables.shape not in ((states, states), (m, states, states)) or not states:
         raise ValueError(f"table has shape {tables.shape}, but needs (states, states) or ({m}, states, states)")
     own = np.full(states, 0.0 if flag(log, "log") else 1.0) if unary is None else real_array(unary, "unary")
+    if log:
+        check_whole_logs(table, tables, "table")
+        check_whole_logs(unary, own, "unary")
     n = len(own) if own.ndim == 2 else int(pairs.max(initial=-1)) + 1
     n = n if n_variables is None else whole_number(n_variables, "n_variables", least=0)
     if own.shape not in ((states,), (n, states)):

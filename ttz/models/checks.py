@@ -56,7 +56,7 @@ def real_array(values: Any, what: str, copy: bool = True) -> np.ndarray:
 
 
 def check_whole_logs(values: Any, floats: np.ndarray, what: str) -> None:
-    """Refuse log weights that were given as integers, and that their float64 form ``floats`` has rounded."""
+    """Refuse log weights, or their factors, that were given as integers and that ``floats`` has rounded."""
     if isinstance(values, np.ndarray) and values.dtype.kind == "f":
         return
     large = np.abs(floats) >= 2**53
@@ -64,7 +64,7 @@ def check_whole_logs(values: Any, floats: np.ndarray, what: str) -> None:
         for given, rounded in zip(np.asarray(values, dtype=object)[large], floats[large].tolist(), strict=True):
             if isinstance(given, Integral) and int(given) != rounded:
                 raise ValueError(
-                    f"{what} has the log weight {given}, which float64 cannot hold. Round it with astype(float)."
+                    f"{what} has the integer {given}, which float64 cannot hold. Round it with astype(float)."
                 )
 
 

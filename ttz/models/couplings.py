@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ttz.models.arguments import is_truth_value, labelled_axes
-from ttz.models.checks import MAX_STATES, real_array
+from ttz.models.checks import MAX_STATES, check_whole_logs, real_array
 
 
 class Couplings(NamedTuple):
@@ -44,12 +44,13 @@ def parse_couplings(h: ArrayLike, J: Any) -> Couplings:
 
 
 def finite_array(values: Any, what: str) -> np.ndarray:
-    """A float64 copy of ``values``, all of which must be finite."""
+    """A float64 copy of ``values``, all of which must be finite. No integer is rounded."""
     if is_truth_value(values):
         raise ValueError(f"{what} must be a number, not {values!r}")
     array = real_array(values, what)
     if not np.isfinite(array).all():
         raise ValueError(f"{what} must be finite, but holds {array[~np.isfinite(array)][0]}")
+    check_whole_logs(values, array, what)
     return array
 
 
