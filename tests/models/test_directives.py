@@ -62,6 +62,7 @@ def test_the_multiplier_is_applied(read, written, value):
         ("c # weight 1 0.25", 3),
         ("c height 3 4\nc width 3 4\nc weight 100\nc max 7\nc index 1 2 0", 3),
         ("c weight 1 is the heaviest\nc shows 3 things\nc ind 3 is odd\nc p is a prime, 7 or 11", 3),
+        ("c # MUST MULTIPLY BY 32 0\nc c MUST MULTIPLY BY 2\nc to shift it, one must multiply by 2 each time", 3),
         ("c", 3),
     ],
 )
@@ -112,6 +113,9 @@ def test_counts(read, line, count):
         "c MULTIPLY BY 32",
         "c o MUST MULTIPLY BY 32 0",
         "c MUST DIVIDE BY 2",
+        "c [arjun] MUST MULTIPLY BY 32 0",
+        "c o preprocessing is done: must multiply by 2**5",
+        "c p literal weight 1 0.25 0",
     ],
 )
 def test_a_line_that_was_meant_to_count_is_never_a_comment(read, line):
@@ -127,3 +131,10 @@ def test_two_multipliers_are_refused(read):
 @pytest.mark.parametrize("name", ["m.wcnf", "m.WCNF", "m.dimacs"])
 def test_other_names_of_a_formula(read, name):
     assert math.exp(true_log_z(read("c p weight 1 0.25 0", name))) == pytest.approx(1.25)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_tells_the_encoding(tmp_path, encoding):
+    """Windows PowerShell redirects a program's output as UTF-16."""
+    (tmp_path / "m.cnf").write_bytes("\ufeffc MUST MULTIPLY BY 2 0\r\np cnf 2 1\r\n1 2 0\r\n".encode(encoding))
+    assert math.exp(true_log_z(ttz.read_model(tmp_path / "m.cnf"))) == pytest.approx(6)

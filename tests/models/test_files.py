@@ -110,7 +110,7 @@ def test_compression(save, monkeypatch, suffix, codec):
         ("m.txt", PAIR, "does not tell the format"),
         ("m.uai", "# nothing\n", "empty"),
         ("m.uai", PAIR[7:], "line 1: expected MARKOV or BAYES, but found '2'"),
-        ("m.uai", PAIR.encode("utf-16"), "UTF-8"),
+        ("m.uai", PAIR.encode("utf-16-le"), "UTF-8"),
         ("m.uai", PAIR.replace("5", "5,5"), "line 9: .*'5,5'.*decimal point"),
         ("m.uai", PAIR.replace("5", "nan"), "line 9: factor 0 has the entry nan"),
         ("m.uai", PAIR.replace("5", "inf"), "line 9: factor 0 has the entry inf"),

@@ -24,6 +24,11 @@ _POWER_OF_TWO = re.compile(r"2(?:\*\*|\^)([0-9]{1,18})")
 _LITERAL = re.compile(r"[+-]?[0-9]{1,18}")
 _NUMBER = re.compile(r"[-+\u2212]?\.?\d[-+\d./*^ei]*", re.I)
 
+_TAGGED_MULTIPLIER = re.compile(r"must\s+multiply\s+by\s+\d\S*(\s+0)?\s*$", re.I)
+"""A multiplier behind other words, as in a preprocessor's log."""
+_LONGEST_TAGGED = 1000
+"""Only so many characters at the end of a comment are searched for it."""
+
 _WEIGHT_FORM = "c p weight LITERAL WEIGHT 0"
 _MULTIPLIER_FORM = "c MUST MULTIPLY BY NUMBER 0"
 _PROJECTIONS = ("p show", "p optshow", "ind", "vp")
@@ -146,7 +151,9 @@ def _fits(weight: Fraction) -> bool:
 
 def _refuse_lookalike(head: list[str], rest: str) -> None:
     """Refuse a comment that has nearly the words of a line with a meaning, and the numbers that such a line needs."""
-    numbers = re.findall(r"[^\s,;:=()\[\]]+", rest)
+    numbers, text = re.findall(r"[^\s,;:=()\[\]]+", rest), " ".join([*head, rest])
+    if head[:1] != ["c"] and not text.startswith("#") and _TAGGED_MULTIPLIER.search(text[-_LONGEST_TAGGED:]):
+        raise ValueError(f"this line ends in a multiplier. Write it as: {_MULTIPLIER_FORM}, or begin it with: c #")
     if not head or head[0] == "c" or not numbers:  # a second c comments a line out
         return
     letters = re.sub("[^a-z]", "", "".join(head))
@@ -164,7 +171,7 @@ def _refuse_lookalike(head: list[str], rest: str) -> None:
         cause = f"looks like a multiplier. Write it as: {_MULTIPLIER_FORM}"
     elif meaning == "projection" and (marked or closed):
         cause = "looks like a projection, and a projected count is no partition function"
-    elif head[0] == "p" and len(head) <= 2 and letters not in ("pcnf", "pwcnf"):
+    elif head[0] == "p" and (len(head) <= 2 or closed) and letters not in ("pcnf", "pwcnf"):
         cause = f"begins with 'c p', which is kept for lines that change the count, such as: {_WEIGHT_FORM}"
     else:
         return

@@ -1,6 +1,7 @@
 """File names, compression, and writing that cannot destroy an existing file."""
 
 import bz2
+import codecs
 import gzip
 import lzma
 import os
@@ -46,7 +47,8 @@ def read_text(path: Path, limits: ReadingLimits) -> str:
         raise ValueError(f"{path}: holds more than the limit of {MAX_BYTES:,} bytes of text")
     size = len(data) if data.isascii() else 4 * len(data)  # one wide character widens all of a Python string
     limits.require(path, 0.0, len(data) + size, kept=size)
-    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    return data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def writable_target(path: Path) -> Path:
