@@ -9,6 +9,7 @@ import numpy as np
 
 from ttz.api.graphs import open_graph
 from ttz.api.inference import marginal_method
+from ttz.api.methods import get_method
 from ttz.api.prepared import open_solver
 from ttz.api.solve import check_fit, check_model
 from ttz.core import prices
@@ -16,15 +17,10 @@ from ttz.core.budget import Budget, BudgetError, open_budget
 from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
-from ttz.engines.estimators.adaptive_tap import solve_adaptive_tap
-from ttz.engines.estimators.iterative import StartOptions
 from ttz.engines.estimators.refusals import require_memory
 from ttz.engines.estimators.spins.binary import BinarySpins
-from ttz.engines.estimators.spins.gaussian import Gaussian
-from ttz.engines.estimators.spins.naive import naive_state
-from ttz.engines.estimators.spins.system import SiteState, SpinSystem
-from ttz.engines.estimators.tap import solve_tap
-from ttz.engines.method import Method
+from ttz.engines.estimators.spins.response import gaussian_response
+from ttz.engines.method import Method, Response
 from ttz.engines.observables.covariances import covariances
 from ttz.graph.proof.states import state_offsets
 from ttz.models.mrf import MRF
@@ -105,15 +101,10 @@ def susceptibility(model: MRF | SpinModel, method: str = "auto", **options: Any)
             with open_budget(parsed, n) as budget:
                 return _by_adaptive_tap(model, budget)
         check_fit(model, chosen)
-    elif not _is_mean_field(chosen):
+    elif chosen.response is None:
         return _by_marginals(model, method, parsed)
     with open_budget(parsed, n) as budget:
-        return _by_linear_response(model, method, parsed, budget)
-
-
-def _is_mean_field(method: Method) -> bool:
-    """Whether the method works on spins themselves, so that its solution has a linear response."""
-    return issubclass(method.options, StartOptions)
+        return _by_linear_response(model, chosen, parsed, budget)
 
 
 def _state_values(model: MRF) -> np.ndarray:
@@ -156,19 +147,20 @@ def _by_marginals(model: MRF | SpinModel, method: str, options: Options) -> Susc
 
 def _by_adaptive_tap(model: MRF | SpinModel, budget: Budget) -> Susceptibility:
     """What ``"auto"`` gives where no accurate answer is in reach."""
-    return replace(_by_linear_response(model, "adaptive_tap", StartOptions(), budget), converged=False)
+    method = get_method("adaptive_tap")
+    return replace(_by_linear_response(model, method, method.parse({}), budget), converged=False)
 
 
-def _by_linear_response(model: MRF | SpinModel, method: str, options: Options, budget: Budget) -> Susceptibility:
-    n = model.n_variables
-    cubes = 0 if method == "adaptive_tap" else 4 * n**3 * prices.FLOP
-    budget.require(f"the {n:,} x {n:,} matrix chi", work := cubes + 15 * n * n * prices.ENTRY)
+def _by_linear_response(model: MRF | SpinModel, method: Method, options: Options, budget: Budget) -> Susceptibility:
+    """A method without a response of its own comes here only with a Gaussian model, which has a closed form."""
+    n, respond = model.n_variables, method.response or gaussian_response
+    budget.require(f"the {n:,} x {n:,} matrix chi", work := 15 * n * n * prices.ENTRY)
     with budget.at_most(budget.remaining - work):
         if isinstance(model, SpinModel):
-            return _respond(model, method, options, budget)
+            return Susceptibility(*respond(model, options, budget))
         values = _state_values(model)
         with open_graph(model, budget) as (_, graph):
-            spins = BinarySpins(graph, method, budget)
+            spins = BinarySpins(graph, method.name, budget)
         if spins.constant == -np.inf:
             raise ValueError("the model has no distribution: Z is 0, since its zeros or evidence rule out every state")
         ends = []
@@ -176,42 +168,10 @@ def _by_linear_response(model: MRF | SpinModel, method: str, options: Options, b
             states = spins.pruned.original_states(states)
             states[list(model.evidence)] = list(model.evidence.values())
             ends.append(values[state_offsets(model.cardinalities)[:-1] + states])
-        return _in_values(_respond(spins.model, method, options, budget), spins.free, *ends)
+        return _in_values(respond(spins.model, options, budget), spins.free, *ends)
 
 
-def _respond(model: SpinModel, method: str, options: Options, budget: Budget) -> Susceptibility:
-    n = model.n_variables
-    if model.domain == "real" and method != "adaptive_tap":
-        gaussian = Gaussian(model, budget)
-        chi = gaussian.covariance()
-        variances = 1 / model.lam if method == "mean_field" else chi.diagonal().copy()
-        return Susceptibility(gaussian.mean, variances, chi, np.zeros(n), True)
-    assert isinstance(options, StartOptions)
-    if method == "adaptive_tap":
-        solution = solve_adaptive_tap(model, options, budget)
-        state, chi = solution.state, solution.covariances(np.arange(n)[:, None], np.arange(n))
-    else:
-        system = SpinSystem(model, budget)
-        state = solve_tap(model, options, budget).state if method == "tap" else naive_state(system, options, budget)
-        chi = _linear_response(system, state)
-    return Susceptibility(state.m, state.s, chi, model.lam - state.L, state.settled)
-
-
-def _linear_response(system: SpinSystem, state: SiteState) -> np.ndarray:
-    """inv(diag(Lambda + 1 / s) - K), in a form that lets a variance be zero."""
-    spread = np.sqrt(state.s)
-    stiffness = (system.coupling_matrix(state.m) * spread * -spread[:, None]).toarray()
-    np.fill_diagonal(stiffness, 1 + (system.model.lam - state.L) * state.s)
-    try:
-        chi = np.linalg.inv(stiffness)
-    except np.linalg.LinAlgError:
-        raise ValueError("the solution is at a critical point, where chi is infinite. Use 'adaptive_tap'.") from None
-    chi *= spread
-    chi *= spread[:, None]
-    return chi
-
-
-def _in_values(found: Susceptibility, free: np.ndarray, down: np.ndarray, up: np.ndarray) -> Susceptibility:
+def _in_values(found: Response, free: np.ndarray, down: np.ndarray, up: np.ndarray) -> Susceptibility:
     """From the spins of the ``free`` variables to all variables, whose values at -1 and +1 are ``down`` and ``up``."""
     n, means, unit = len(down), (down + up) / 2, (up - down)[free] / 2
     variances, reaction, chi = np.zeros(n), np.zeros(n), found.chi

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ttz.api.methods import get_method
+from ttz.api.methods import METHODS, get_method
 from ttz.api.prepared import open_solver
 from ttz.core import prices
 from ttz.core.display import DisplayedInColumns
@@ -103,9 +103,9 @@ def thermodynamics(model: MRF | SpinModel, betas: ArrayLike, method: str = "auto
 
 
 def _solver_nearby(centre: Estimate, solver: Solver) -> Solver:
-    """Where a sweep gave the centre, sweeps without a certificate are several times quicker, and can be finer."""
-    name, sweep = solver.method.name, get_method("tt")
-    if name != "tt" and not (name == "auto" and centre.details.get("log_z_from") == "tt"):
+    """If the method that gave the centre can leave out its certificate, it is several times quicker, and finer."""
+    source = centre.details.get("log_z_from", solver.method.name)
+    if source not in METHODS or "certify" not in (method := get_method(source)).option_names:
         return solver
-    own = {key: value for key, value in vars(solver.options).items() if key in sweep.option_names}
-    return Solver(sweep, sweep.parse(own | {"certify": False, "tol": min(own["tol"], _FINE)}), solver.budget)
+    own = {key: value for key, value in vars(solver.options).items() if key in method.option_names}
+    return Solver(method, method.parse(own | {"certify": False, "tol": min(own["tol"], _FINE)}), solver.budget)

@@ -3,13 +3,25 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ttz.core.budget import Budget
 from ttz.core.options import OptionError, Options
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.protocol import Draws
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
+
+
+class Response(NamedTuple):
+    """The fields of :class:`ttz.Susceptibility`."""
+
+    means: np.ndarray
+    variances: np.ndarray
+    chi: np.ndarray
+    reaction: np.ndarray
+    converged: bool
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,7 @@ class Method:
     With ``gradient_only``, ``marginals`` gives a gradient that serves for fitting, but may be negative or above 1.
     ``batch`` solves several graphs of one structure at once. Its last argument asks for the factors' marginals.
     ``samples`` gets the number of draws after the graph.
+    ``response`` gives the covariances of a ``SpinModel`` from the method's own solution, in one run.
     """
 
     name: str
@@ -34,6 +47,7 @@ class Method:
     gradient_only: bool = False
     batch: Callable[[Sequence[FactorGraph], Any, Budget, bool], list[Beliefs]] | None = None
     samples: Callable[[FactorGraph, int, Any, Budget], Draws] | None = None
+    response: Callable[[Any, Any, Budget], Response] | None = None
 
     @property
     def option_names(self) -> tuple[str, ...]:

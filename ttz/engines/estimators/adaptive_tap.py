@@ -6,6 +6,7 @@ models F never falls and P stays positive definite, with no damping and no matri
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from ttz.engines.estimators.spins.naive import naive_state
 from ttz.engines.estimators.spins.sites import NOISE, fixed_point
 from ttz.engines.estimators.spins.solution import Solution
 from ttz.engines.estimators.spins.system import SiteClass, SiteState, SpinSystem
+from ttz.engines.method import Response
 from ttz.models.spin import SpinModel
 
 
@@ -123,4 +125,11 @@ class AdaptiveAscent:
         return found
 
 
-METHOD = spin_method("adaptive_tap", solve_adaptive_tap, ("finite", "interval", "real"))
+def _response(model: SpinModel, options: StartOptions, budget: Budget) -> Response:
+    """The ascent has the covariances already."""
+    solution, sites = solve_adaptive_tap(model, options, budget), np.arange(model.n_variables)
+    state = solution.state
+    return Response(state.m, state.s, solution.covariances(sites[:, None], sites), model.lam - state.L, state.settled)
+
+
+METHOD = replace(spin_method("adaptive_tap", solve_adaptive_tap, ("finite", "interval", "real")), response=_response)

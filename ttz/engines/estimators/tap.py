@@ -1,5 +1,7 @@
 """The Thouless-Anderson-Palmer estimate: mean field plus the second order of Plefka's expansion."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ttz.core import prices
@@ -7,9 +9,11 @@ from ttz.core.budget import Budget
 from ttz.engines.estimators.iterative import TRIAL_SWEEPS, StartOptions
 from ttz.engines.estimators.spins.binary import spin_method
 from ttz.engines.estimators.spins.naive import naive_state
+from ttz.engines.estimators.spins.response import linear_response
 from ttz.engines.estimators.spins.sites import NOISE, fixed_point
 from ttz.engines.estimators.spins.solution import Solution
 from ttz.engines.estimators.spins.system import SiteClass, SiteState, SpinSystem
+from ttz.engines.method import Response
 from ttz.models.spin import SpinModel
 
 _EVALUATIONS = 4
@@ -45,4 +49,8 @@ def _update(system: SpinSystem, block: SiteClass, state: SiteState, budget: Budg
     budget.spend(_EVALUATIONS * system.block_work(block) + 60 * prices.CALL)
 
 
-METHOD = spin_method("tap", solve_tap, ("finite", "interval"))
+def _response(model: SpinModel, options: StartOptions, budget: Budget) -> Response:
+    return linear_response(model, lambda _: solve_tap(model, options, budget).state, budget)
+
+
+METHOD = replace(spin_method("tap", solve_tap, ("finite", "interval")), response=_response)

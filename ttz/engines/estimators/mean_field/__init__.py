@@ -6,8 +6,9 @@ from ttz.engines.estimators.iterative import StartOptions
 from ttz.engines.estimators.mean_field.tables import best_product, mean_field_beliefs
 from ttz.engines.estimators.spins.gaussian import Gaussian
 from ttz.engines.estimators.spins.naive import naive_state
+from ttz.engines.estimators.spins.response import gaussian_response, linear_response
 from ttz.engines.estimators.spins.system import SpinSystem
-from ttz.engines.method import Method
+from ttz.engines.method import Method, Response
 from ttz.models.spin import SpinModel
 
 
@@ -20,6 +21,12 @@ def _solve_continuous(model: SpinModel, options: StartOptions, budget: Budget) -
     return Estimate(system.naive_value(state), converged=state.settled, details={"sweeps": state.sweeps})
 
 
+def _response(model: SpinModel, options: StartOptions, budget: Budget) -> Response:
+    if model.domain == "real":
+        return gaussian_response(model, options, budget)._replace(variances=1 / model.lam)
+    return linear_response(model, lambda system: naive_state(system, options, budget), budget)
+
+
 METHOD = Method(
     "mean_field",
     StartOptions,
@@ -27,4 +34,5 @@ METHOD = Method(
     marginals=mean_field_beliefs,
     solve_spins=_solve_continuous,
     spin_domains=("interval", "real"),
+    response=_response,
 )
