@@ -7,6 +7,15 @@ import numpy as np
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import finite_peak, rows_by_size, state_offsets, state_rows
 
+_SAMPLED_ENTRIES = 4096
+"""Enough entries of one table for its statistics."""
+
+
+def sample_of_tables(tables: np.ndarray, count: int) -> np.ndarray:
+    """At most ``count`` evenly spaced tables of a stack, one to a row. Large ones are cut short."""
+    sample = tables[:: len(tables) // count + 1]
+    return sample.reshape(len(sample), -1)[:, :_SAMPLED_ENTRIES]
+
 
 def unary_logs(graph: FactorGraph) -> np.ndarray:
     """The sum of the one-variable log tables on each state."""

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from ttz.core import prices
@@ -77,8 +78,16 @@ def _with_cut(outline: Outline, graph: FactorGraph, bits: np.ndarray) -> Outline
     labels = connected_components(links, connection="strong")[1]  # the links are symmetric, and this needs no transpose
     sizes = np.bincount(labels)
     remote = breadth_first_order(links, np.argmax(labels == sizes.argmax()), return_predecessors=False)[-1]
-    distances = dijkstra(links, indices=remote, unweighted=True)
-    reached = np.isfinite(distances)
-    cut_bits = float(np.bincount(distances[reached].astype(np.int64), bits[reached]).max())
+    cut_bits, reached = widest_layer(links, remote, bits), labels == labels[remote]
     thickness = cut_bits**2 * int(reached.sum()) / float(bits[reached].sum()) ** 2 if cut_bits else math.inf
     return outline._replace(cut_bits=cut_bits, thickness=thickness, labels=labels)
+
+
+def widest_layer(links: csr_array, source: int, weights: np.ndarray | None = None) -> float:
+    """The most nodes, or the largest sum of their ``weights``, at any one distance from ``source``.
+
+    From a remote node this is about the cut of a good sweep, which on a surface grows as the root of the graph's size.
+    """
+    distances = dijkstra(links, indices=source, unweighted=True)
+    reached = np.isfinite(distances)
+    return float(np.bincount(distances[reached].astype(np.int64), None if weights is None else weights[reached]).max())

@@ -1,4 +1,4 @@
-"""SciPy's shortest paths and flows, for graphs with any type of index."""
+"""Shortest paths and banded orders of a sparse graph, by SciPy, for any type of index."""
 
 from typing import Any
 
@@ -18,3 +18,21 @@ def with_short_indices(links: sparse.csr_array) -> sparse.csr_array:
 def dijkstra(links: sparse.csr_array, **options: Any) -> Any:
     """As :func:`scipy.sparse.csgraph.dijkstra`."""
     return csgraph.dijkstra(with_short_indices(links), **options)
+
+
+def distances_from(links: sparse.csr_array, sources: np.ndarray | list[int] | int) -> np.ndarray:
+    """The number of edges from the nearest of ``sources`` to each node. Every entry of ``links`` must be 1.
+
+    Every connected component must hold a source.
+    """
+    return dijkstra(links, indices=sources, min_only=True).astype(np.int64)
+
+
+def banded_order(links: sparse.csr_array) -> np.ndarray:
+    """The nodes of a symmetric graph in reverse Cuthill-McKee order, which moves one narrow front across a lattice."""
+    return csgraph.reverse_cuthill_mckee(links, symmetric_mode=True)
+
+
+def banded_ranks(links: sparse.csr_array) -> np.ndarray:
+    """The position of each node in :func:`banded_order`."""
+    return np.argsort(banded_order(links))

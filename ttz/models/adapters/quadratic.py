@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ttz.core.arrays import distinct_rows, positions_of_each
 from ttz.core.errstate import default_errstate
 from ttz.models.assembly import SPINS, offset_factor, times_beta, two_state_model
 from ttz.models.checks import check_entries
@@ -121,13 +122,11 @@ def _stacked(
     counts: np.ndarray, scopes: np.ndarray, factors: np.ndarray, states: np.ndarray, values: np.ndarray, start: int
 ) -> Iterator[FactorGroup]:
     """Tables over ``scopes``, numbered from ``start``, with ``values[i]`` at ``states[i]`` of ``factors[i]``."""
-    shapes, shape_of = np.unique(counts[scopes], axis=0, return_inverse=True)
-    shape_of = shape_of.ravel()
-    runs = (
-        np.split(np.argsort(keys, kind="stable"), np.bincount(keys, minlength=len(shapes)).cumsum())
-        for keys in (shape_of, shape_of[factors])
-    )
-    for shape, members, listed in zip(shapes, *runs, strict=False):
+    firsts, shape_of = distinct_rows(counts[scopes])
+    shapes = counts[scopes[firsts]]
+    factors_by_shape = positions_of_each(shape_of, len(shapes))
+    values_by_shape = positions_of_each(shape_of[factors], len(shapes))
+    for shape, members, listed in zip(shapes, factors_by_shape, values_by_shape, strict=True):
         tables = np.zeros((len(members), *shape))
         tables[(np.searchsorted(members, factors[listed]), *states[listed].T)] = values[listed]
         yield FactorGroup(scopes[members], tables, start + members)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ttz.core.arrays import distinct_rows, positions_of_each
 from ttz.models.checks import MAX_ARITY, MAX_ENTRIES, FactorError, check_scopes, find_bad_entry, state_counts
 from ttz.models.files.tokens import Tokens
 from ttz.models.mrf import MRF, FactorGroup
@@ -56,8 +57,8 @@ class Scopes:
                     self.places[error.factor], f"factor {error.factor} repeats a variable"
                 ) from None
             shapes = self.counts[scopes]
-            order = np.lexsort([factors, *shapes.T])
-            for rows in np.split(order, np.flatnonzero(np.diff(shapes[order], axis=0).any(axis=1)) + 1):
+            firsts_of_shape, shape_of = distinct_rows(shapes[:, ::-1])  # the groups are sorted by their last axis first
+            for rows in positions_of_each(shape_of, len(firsts_of_shape)):
                 shape = shapes[rows[0]]
                 flat = _runs(entries, starts[factors[rows]], shape.prod())
                 tables = _with_first_fastest(flat, shape) if first_fastest else flat.reshape(-1, *shape)
