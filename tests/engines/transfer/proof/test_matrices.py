@@ -15,8 +15,8 @@ from ttz.core.proof.checks import NoProofError
 from ttz.core.proof.floats import UNIT
 from ttz.engines.transfer.gauge.halves import EvenSplit
 from ttz.engines.transfer.layout.cells import build_layout
-from ttz.engines.transfer.layout.network import build_network
-from ttz.engines.transfer.layout.placement import Placement, Spots, distinct_scopes
+from ttz.engines.transfer.layout.network import Legs, build_network
+from ttz.engines.transfer.layout.placement import FactorPlaces, Placement, distinct_scopes
 from ttz.engines.transfer.proof.cell import Wiring, contract
 from ttz.engines.transfer.proof.layout import CellKind, CellLayout
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS, Matrices
@@ -92,7 +92,7 @@ def plain_recipes(graph):
 def random_proposal(graph, rng):
     """Any order, blocks, slots, splits and columns."""
     n, (scopes, where) = graph.n_variables, distinct_scopes([group.scopes for group in graph.groups])
-    spots = [Spots(*rng.integers(3, size=(2, len(scope))), rng.random(scope.shape) < 0.15) for scope in scopes]
+    spots = [FactorPlaces(*rng.integers(3, size=(2, len(scope))), rng.random(scope.shape) < 0.15) for scope in scopes]
     spots = [own._replace(straddling=(rng.random(len(own.split)) < 0.3) & ~own.split.any(axis=1)) for own in spots]
     network = build_network(graph, scopes, where, Placement(rng.permutation(n), *rng.integers(3, size=(3, n)), spots))
     return network, build_layout(network, int(rng.choice([2, 8])), Budget())[0]
@@ -121,11 +121,11 @@ def test_any_proposal_gives_true_matrices(seed):
     tables = LogTables(graph, network.recipes)
     for s, axis in network.splits:
         tables.split(s, axis, halves(tables.logs[s]) if axis == 0 and network.labels[s].shape[1] == 2 else None)
-    legs = network.legs
-    shifts = rng.choice([0, 0, 1e-9, 0.1]) * rng.normal(size=len(legs.knot_states))
-    levels = rng.choice([0, 1, 100, 1e4]) * rng.normal(size=len(legs.early))
-    shifts[legs.early] += levels
-    shifts[legs.late] -= levels
+    legs = Legs(network)
+    shifts = rng.choice([0, 0, 1e-9, 0.1]) * rng.normal(size=len(legs.node_states))
+    levels = rng.choice([0, 1, 100, 1e4]) * rng.normal(size=len(legs.before_mode))
+    shifts[legs.before_mode] += levels
+    shifts[legs.after_mode] -= levels
     for s, own in enumerate(legs.by_stack(shifts)):
         for axis, shift in enumerate(own):
             tables.shift(s, axis, shift)

@@ -164,7 +164,7 @@ def test_each_direction_and_any_levels_give_z(scopes):
     assert count >= 2
     for direction in range(count):
         plan = make_plan(graph, Budget(), direction=direction)
-        levels = 20 * rng.normal(size=plan.mode_offsets[-1])
+        levels = 20 * rng.normal(size=plan.legs().mode_offsets[-1])
         assert log_product(matrices_of(graph, plan, levels=levels)) == pytest.approx(truth, abs=1e-10)
 
 
@@ -180,7 +180,7 @@ def log_mismatch(model):
 def test_strong_bonds_within_a_cut_are_shared_between_its_sides(monkeypatch):
     model = families.planar(families.triangular(12), -2.0)[0]
     shared = log_mismatch(model)
-    monkeypatch.setattr("ttz.engines.transfer.layout.plan._MOST_MISMATCH", np.inf)
+    monkeypatch.setattr("ttz.engines.transfer.layout.tuning.MOST_MISMATCH", np.inf)
     assert shared < log_mismatch(model) / 2  # the rest comes from the boundary
 
 

@@ -1,10 +1,16 @@
-"""Fill a plan with a graph's numbers, in a gauge given as a log weight on each state of each mode."""
+"""Fill a layout with a graph's weights, in a given gauge. The result is the transfer matrices that a sweep multiplies.
+
+There are two kinds of gauge. A *mode gauge*, called ``levels``, has a log weight for each state of each mode, and is
+added to the log tables. A *column gauge*, called ``gauge``, has a weight for each joint state of each column, and is
+multiplied into the finished cores. Each is applied on one side of its cut and undone on the other.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ttz.engines.transfer.gauge.halves import MAX_STATES, EvenSplit
+from ttz.engines.transfer.gauge import tuning
+from ttz.engines.transfer.gauge.halves import EvenSplit
 from ttz.engines.transfer.layout.network import Legs
 from ttz.engines.transfer.layout.plan import SweepPlan
 from ttz.engines.transfer.proof.tables import LogTables
@@ -13,19 +19,15 @@ from ttz.graph.local.messages import Messages
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import finite_peak
 
-_COLD_RANGE = 30.0
-"""Where a table spans more nats than this, the tables of each block are centred."""
-
-_CENTRING_ROUNDS = 6
-_CENTRED_AXES = 8
-"""Each round passes twice over a table for each of its axes, so wider ones are left as they are."""
-
-_FLOOR = -1e5
+_LOG_ZERO = -1e5
 """Stands for the log of zero where logs are added and subtracted."""
 
 
 class SplitTables(NamedTuple):
-    """A graph's stacks, and for those that were offered even halves, which tables took them."""
+    """A graph, and its log ``tables`` after the splits of a layout.
+
+    ``halved`` has an entry for each stack for which even halves were proposed: whether each table accepted them.
+    """
 
     graph: FactorGraph
     tables: LogTables
@@ -33,10 +35,13 @@ class SplitTables(NamedTuple):
 
 
 def split_tables(graph: FactorGraph, plan: SweepPlan, even: bool = True) -> SplitTables:
-    """Split pair tables ``even``-ly, or copy a state."""
+    """Build the log tables of a layout, and make its splits.
+
+    With ``even``, pair tables are split by :class:`EvenSplit` where possible. Any other split copies the variable.
+    """
     tables, halved = LogTables(graph, plan.network.recipes), {}
     for s, axis in plan.network.splits:
-        if even and tables.logs[s].ndim == 3 and len(tables.logs[s]) <= MAX_STATES:
+        if even and tables.logs[s].ndim == 3 and len(tables.logs[s]) <= tuning.MOST_SPLIT_STATES:
             tables.level(s)
             halved[s] = tables.split(s, axis, EvenSplit(tables.logs[s]).halves())
         else:
@@ -51,73 +56,88 @@ def make_matrices(
     levels: np.ndarray | None = None,
     gauge: np.ndarray | None = None,
 ) -> BlockStore:
-    """Apply both kinds of gauge, which uses up the ``split`` tables. See ``Matrices`` for one.
+    """The transfer matrices, in a store that may use ``memory`` bytes. This changes ``split``, so use that only once.
 
-    ``levels``, laid out by ``plan.mode_offsets``, is added to the logs before each mode and taken from those after it.
+    ``levels`` is a mode array (see :class:`Legs`), which is added to the logs before each mode and subtracted from
+    those after it. ``gauge`` is the column gauge, as ``Matrices`` takes it.
     """
-    network, (_, tables, halved) = plan.network, split
+    tables = split.tables
     span = max(_span(logs) for logs in tables.logs)
-    if levels is not None or span > _COLD_RANGE:
-        legs = network.legs
-        shifts = np.zeros(len(legs.knot_states))
+    if levels is not None or span > tuning.COLD_RANGE:
+        legs = plan.legs()
+        shifts = np.zeros(len(legs.node_states))
         if levels is not None:
-            shifts[legs.early] += levels
-            shifts[legs.late] -= levels
+            shifts[legs.before_mode] += levels
+            shifts[legs.after_mode] -= levels
             span += 2 * np.abs(levels).max(initial=0.0)
-        if span > _COLD_RANGE:
-            _centre(tables, legs, shifts, min(span, -_FLOOR))
-        for s, own in enumerate(legs.by_stack(shifts)):
-            for axis, shift in enumerate(own):
+        if span > tuning.COLD_RANGE:
+            _align_peaks(tables, legs, shifts, min(span, -_LOG_ZERO))
+        for s, stack_shifts in enumerate(legs.by_stack(shifts)):
+            for axis, shift in enumerate(stack_shifts):
                 if shift.any():
                     tables.shift(s, axis, shift)
-    return BlockStore(plan.layout, tables.weights(), halved, memory, gauge)
+    return BlockStore(plan.layout, tables.weights(), split.halved, memory, gauge)
 
 
 def mode_messages(tables: LogTables, plan: SweepPlan, messages: Messages) -> tuple[np.ndarray, np.ndarray]:
-    """The log messages into each state of each mode from before it and from after it, laid out like ``levels``."""
-    network, legs = plan.network, plan.network.legs
-    sent = np.zeros(len(legs.knot_states))
-    to_label = legs.by_stack(sent)
+    """Translate ``messages`` on the factor graph into the log messages that reach each mode from before and after it.
+
+    Returns two mode arrays. They are the product-state approximations of the trains on the two sides of each cut.
+    """
+    network, legs = plan.network, plan.legs()
+    leg_messages = np.zeros(len(legs.node_states))
+    to_label = legs.by_stack(leg_messages)  # by stack and axis: what each table sends to that label
+
+    # A one-variable table sends itself. Any other sends the sum of the messages of the factors that make it.
     for s, recipe in enumerate(network.recipes):
         if recipe.scopes.shape[1] == 1:
             to_label[s][0][...] = tables.logs[s] - finite_peak(tables.logs[s])
             continue
         for g, rows, axes, places in recipe.sources:
-            for own, axis in zip(to_label[s], axes, strict=True):
-                np.add.at(own.T, places, messages.to_variable[g][axis][rows] / (1 + recipe.half))
+            for sent, axis in zip(to_label[s], axes, strict=True):
+                np.add.at(sent.T, places, messages.to_variable[g][axis][rows] / (2 if recipe.half else 1))
+
+    # After a split of stack s, its first halves in stack t send the variable what the whole table did. What the two
+    # halves send to the new label between them is found by passing the variables' messages through them.
     for t, (s, axis) in enumerate(network.splits, len(network.recipes)):
-        to_table = [np.zeros(own.shape) for own in to_label[s]]
+        to_table = [np.zeros(sent.shape) for sent in to_label[s]]
         for g, rows, axes, places in network.recipes[s].sources:
-            for own, source in zip(to_table, axes, strict=True):
-                own[:, places] = messages.to_factor[g][source][rows].T
+            for received, source_axis in zip(to_table, axes, strict=True):
+                received[:, places] = messages.to_factor[g][source_axis][rows].T
         to_label[t][0][...] = to_label[s][axis]
         to_label[t][1][...] = np.logaddexp.reduce(tables.logs[t] + to_table[axis][:, None], axis=0)
         if len(to_table) == 2:
             to_label[s][0][...] = np.logaddexp.reduce(tables.logs[s] + to_table[1], axis=1)
-    return legs.on_each_side(np.maximum(sent, _FLOOR))
+    return legs.sums_on_each_side(np.maximum(leg_messages, _LOG_ZERO))
 
 
 def _span(logs: np.ndarray) -> float:
-    """The most by which a finite entry of a table lies below that table's largest."""
+    """The most by which a finite entry of any table of a stack lies below that table's largest."""
     below = logs - finite_peak(logs, tuple(range(logs.ndim - 1)))
     return -float(below.min(where=below > -np.inf, initial=0.0))
 
 
-def _centre(tables: LogTables, legs: Legs, shifts: np.ndarray, span: float) -> None:
-    """Move weight among the legs of each knot until they agree on which states are likely (max-sum diffusion).
+def _align_peaks(tables: LogTables, legs: Legs, shifts: np.ndarray, span: float) -> None:
+    """Add to the leg array ``shifts`` until the tables of each block agree on the likely states (max-sum diffusion).
 
-    No block changes. But each table is scaled to a largest entry of 1, and a product of cold tables that peak at
-    different states would underflow.
+    Weight moves only among the legs of one label in one block, so no block changes. But each table is scaled to a
+    largest entry of 1, and a product of cold tables that peak at different states would underflow. ``span`` is about
+    the range of a log table.
     """
-    best = np.zeros_like(shifts)
-    movable = np.concatenate([np.full(count * d, len(own) <= _CENTRED_AXES) for own in legs.shapes for count, d in own])
-    counts = np.maximum(np.bincount(legs.knot_states, movable), 1)
-    for _ in range(_CENTRING_ROUNDS):
-        for logs, own, found in zip(tables.logs, legs.by_stack(shifts), legs.by_stack(best), strict=True):
-            values, axes = logs, range(len(own) if len(own) <= _CENTRED_AXES else 0)
-            for axis in axes:
-                values = values + own[axis].reshape(len(own[axis]), *[1] * (len(own) - axis - 1), -1)
-            for axis in axes:
-                peaks = values.max(axis=tuple(other for other in axes if other != axis))
-                found[axis][...] = np.maximum(peaks - finite_peak(peaks), -4 * span) / len(own)
-        shifts += movable * (np.bincount(legs.knot_states, best) / counts)[legs.knot_states] - best
+    is_aligned = [len(axes) <= tuning.MOST_ALIGNED_AXES for axes in legs.shapes]
+    takes_part = np.concatenate(
+        [np.full(count * size, is_aligned[s]) for s, axes in enumerate(legs.shapes) for count, size in axes]
+    )
+    legs_at_node = np.maximum(np.bincount(legs.node_states, takes_part), 1)
+    offered = np.zeros_like(shifts)  # each table's max-marginals, shared equally among its axes
+    shifts_of, offered_by, floor = legs.by_stack(shifts), legs.by_stack(offered), -tuning.ALIGNING_RANGE * span
+    for _ in range(tuning.ALIGNING_ROUNDS):
+        for s in np.flatnonzero(is_aligned):
+            logs, arity = tables.logs[s], len(legs.shapes[s])
+            for axis, shift in enumerate(shifts_of[s]):
+                logs = logs + shift.reshape(len(shift), *[1] * (arity - axis - 1), -1)
+            for axis in range(arity):
+                max_marginals = logs.max(axis=tuple(other for other in range(arity) if other != axis))
+                offered_by[s][axis][...] = np.maximum(max_marginals - finite_peak(max_marginals), floor) / arity
+        mean_offered = np.bincount(legs.node_states, offered) / legs_at_node
+        shifts += takes_part * mean_offered[legs.node_states] - offered

@@ -73,7 +73,8 @@ def bp_matrices(
 
 def levelled(split: SplitTables, plan: SweepPlan, messages: Messages, cap: float) -> np.ndarray:
     """The log weight on each state of each mode that makes the messages from its two sides equal, within ``cap``."""
-    starts, counts = plan.mode_offsets[:-1], np.diff(plan.mode_offsets)
+    offsets = plan.legs().mode_offsets
+    starts, counts = offsets[:-1], np.diff(offsets)
     left, right = (
         np.maximum(side - np.repeat(np.maximum.reduceat(side, starts), counts), -2 * cap)
         for side in mode_messages(split.tables, plan, messages)

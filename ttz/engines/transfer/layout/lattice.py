@@ -1,7 +1,7 @@
-"""Coordinates on a connected graph that is a piece of a lattice, found whatever its numbering.
+"""Coordinates on a connected graph that is a piece of a lattice, found whatever the numbering of its nodes.
 
-A *chart* gives each node a layer, its distance from one side of the piece, and a position across, its distance from
-the next side. Neighbours then differ by at most one in each.
+A graph is given as ``links``, its symmetric adjacency matrix with entries of 1.0. Each function returns one set of
+coordinates for each direction in which the piece could be swept, or an empty list if its way of looking does not apply.
 """
 
 import math
@@ -13,143 +13,177 @@ import scipy.sparse as sparse
 from scipy.sparse import csgraph
 
 from ttz.core.budget import Budget
-from ttz.engines.transfer.layout.drawing import edge_ends
-from ttz.engines.transfer.layout.torus import folded, torus_coordinates
-from ttz.graph.paths import dijkstra
+from ttz.engines.transfer.layout import tuning
+from ttz.engines.transfer.layout.drawing import edge_ends, path_to_root
+from ttz.engines.transfer.layout.torus import folded, torus_lines
+from ttz.graph.outline import widest_layer
+from ttz.graph.paths import dijkstra, distances_from
 
-_REACH = 6
-"""How many steps around a node are looked at to tell how near the boundary it is."""
+_MOST_PRODUCT_DEGREE = 6
+"""That of a cubic lattice. Products of more axes are not sought."""
+
+_MOST_BOX_RATIO = 4
+"""The box of a product's coordinates has at most this many points for each node, or the graph is no product. This is
+checked first, so that the box can be allocated."""
+
+_MOST_CORNERS = 4
+"""A piece is read as a triangle or as a quadrilateral."""
+
+_WALK_DECIMALS = 9
+"""The logs of counts of walks are rounded to so many decimals, so that equivalent nodes tie exactly."""
+
+_TINY = 1e-9
+"""Keeps a divisor above zero."""
+
+_TORUS_ROWS = ((1, 0), (2, 0), (2, 1))
+"""The (lines in a layer, shift) that are tried on a torus. A row is one line of nodes, or two as in a honeycomb."""
 
 
-class Chart(NamedTuple):
+class Coordinates(NamedTuple):
+    """For each node, its layer along the sweep and its position across it.
+
+    On a piece with corners, these are the distances from one side and from the next side.
+    """
+
     layers: np.ndarray
     across: np.ndarray
 
 
-def product_charts(links: sparse.csr_array) -> list[Chart]:
-    """A chart along each axis if the graph is a product of paths and cycles; that with the smallest layers leads.
+def product_coordinates(links: sparse.csr_array) -> list[Coordinates]:
+    """If the graph is a product of paths and cycles, coordinates along each axis; that with the smallest layers first.
 
-    Two neighbours of a vertex lie on different axes exactly when they close a square. The vertices that no step
-    along an axis brings nearer form a face, and the distance from that face is the coordinate on that axis.
+    The origin is a node of least degree. Two of its neighbours lie on different axes exactly when they close a square.
+    The nodes that no step from the origin along an axis brings nearer are those with coordinate 0 on that axis, and the
+    distance from them is the coordinate.
     """
     degrees = np.diff(links.indptr)
     origin = int(degrees.argmin())
-    if not 2 <= degrees[origin] <= degrees.max() <= 6:
+    if not 2 <= degrees[origin] <= degrees.max() <= _MOST_PRODUCT_DEGREE:
         return []
+    # An axis is given by the origin's neighbours on it: one for a path, and two for a cycle.
     around = {v: set(_neighbours(links, v)) for v in _neighbours(links, origin)}
     axes = sorted({tuple(w for w in around if w == v or len(around[v] & around[w]) == 1) for v in around})
     if len(axes) < 2:
         return []
-    from_origin = _distances(links, origin)
-    steps = [[_distances(links, v) - from_origin for v in axis] for axis in axes]
-    faces = [np.min(step, axis=0) > 0 for step in steps]
-    coordinates = [_distances(links, np.flatnonzero(face)) for face in faces]
+    from_origin = distances_from(links, origin)
+    changes = [[distances_from(links, v) - from_origin for v in axis] for axis in axes]
+    distances = [distances_from(links, np.flatnonzero(np.min(change, axis=0) > 0)) for change in changes]
     u, v = edge_ends(links)
-    if np.any(sum(coordinates) != from_origin) or np.any(sum(abs(c[u] - c[v]) for c in coordinates) > 1):
+    if np.any(sum(distances) != from_origin) or np.any(sum(abs(along[u] - along[v]) for along in distances) > 1):
         return []
-    # A cycle is folded: its two halves take turns.
-    coordinates = [c if len(step) == 1 else 2 * c - (step[0] < 0) for c, step in zip(coordinates, steps, strict=True)]
-    shape = [int(c.max()) + 1 for c in coordinates]
-    if math.prod(shape) > 4 * len(degrees) or np.bincount(np.ravel_multi_index(coordinates, shape)).max() > 1:
+    # The two halves of a cycle are interleaved, so that neighbours stay close where it wraps around.
+    coordinates = [
+        along if len(change) == 1 else 2 * along - (change[0] < 0)
+        for along, change in zip(distances, changes, strict=True)
+    ]
+    shape = [int(along.max()) + 1 for along in coordinates]
+    if math.prod(shape) > _MOST_BOX_RATIO * len(degrees):
         return []
-    order = sorted(range(len(axes)), key=lambda i: len(axes[i]) / shape[i])
-    charts = []
-    for i in order:
-        others = [j for j in order if j != i]
+    if np.bincount(np.ravel_multi_index(coordinates, shape)).max() > 1:
+        return []
+    by_cut = sorted(range(len(axes)), key=lambda i: len(axes[i]) / shape[i])  # a cycle is cut in two places
+    found = []
+    for i in by_cut:
+        others = [j for j in by_cut if j != i]
         across = np.ravel_multi_index([coordinates[j] for j in others], [shape[j] for j in others])
-        charts.append(Chart(coordinates[i], across))
-    return charts
+        found.append(Coordinates(coordinates[i], across))
+    return found
 
 
-def boundary_charts(links: sparse.csr_array, budget: Budget) -> list[Chart]:
-    """Charts that start from each side of a piece with corners, from one end of a tube, or round a torus.
+def coordinates_from_boundary(links: sparse.csr_array, budget: Budget) -> list[Coordinates]:
+    """Coordinates from each side of a two-dimensional piece with corners, from one end of a tube, or around a torus.
 
-    There are none if the graph is not flat.
+    The boundary shows in the number of short walks from a node: it is small there, and least at the corners. On a tube
+    the whole rim ties for the least, and on a torus all equivalent nodes do.
     """
     n = links.shape[0]
-    room = np.ones(n)  # grows with the number of walks from a node, so it is small at the boundary, least at corners
-    for _ in range(_REACH):
-        room += links @ room
-    room = np.round(np.log(room), 9)
-    first = int(room.argmin())
-    if np.bincount(_distances(links, first)).max() > 5 * np.sqrt(n) + 8:
+    walks = np.ones(n)
+    for _ in range(tuning.BOUNDARY_WALK_STEPS):
+        walks += links @ walks
+    log_walks = np.round(np.log(walks), _WALK_DECIMALS)
+    outermost = int(log_walks.argmin())
+    if widest_layer(links, outermost) > math.sqrt(tuning.MOST_THICKNESS * n) + tuning.THICKNESS_SLACK_NODES:
         return []
-    rim = np.flatnonzero(room == room[first])
-    if len(rim) > max(n // 3, 6):
-        return _torus_charts(links, budget)
-    charts = _tube_charts(links, rim) if len(rim) > 6 else []
-    ranks = nearby = np.argsort(np.argsort(room, kind="stable"))
-    for _ in range(3):
-        nearby = np.minimum(nearby, np.minimum.reduceat(nearby[links.indices], links.indptr[:-1]))
-    corners = np.flatnonzero(ranks == nearby)
-    corners = corners[np.argsort(ranks[corners])[:4]]
+    tied = np.flatnonzero(log_walks == log_walks[outermost])
+    found = []
+    if len(tied) > tuning.MOST_CORNER_TIES:
+        if len(tied) / n > tuning.TORUS_TIE_SHARE:
+            return _torus_coordinates(links, budget)
+        found.append(_tube_coordinates(links, tied))
+    corners = _corners(links, log_walks)
     if len(corners) > 2:
-        sides = [_distances(links, side) for side in _sides(links, room, corners)]
-        charts += [Chart(own, following) for own, following in pairwise([*sides, sides[0]])]
-    return charts
+        from_sides = [distances_from(links, side) for side in _sides(links, log_walks, corners)]
+        found += [Coordinates(layers, across) for layers, across in pairwise([*from_sides, from_sides[0]])]
+    return found
 
 
-def numbered_charts(links: sparse.csr_array, numbers: np.ndarray) -> list[Chart]:
-    """Charts read off the nodes' ``numbers``, if those run row by row. They hold however many links are missing."""
+def coordinates_from_numbers(links: sparse.csr_array, numbers: np.ndarray) -> list[Coordinates]:
+    """Coordinates read off the nodes' ``numbers``, if those run row by row. This works however many links are missing.
+
+    The commonest difference between linked numbers, 1 apart, is the length of a row, or is off by one for a diagonal.
+    """
     u, v = edge_ends(links)
-    steps = np.bincount(abs(numbers[u] - numbers[v]), minlength=3)
-    usual = 2 + int(steps[2:].argmax())
-    for width in (usual, usual - 1, usual + 1):
-        row, column = np.divmod(numbers, width)
+    counts = np.bincount(abs(numbers[u] - numbers[v]), minlength=3)
+    commonest = 2 + int(counts[2:].argmax())
+    for length in (commonest, commonest - 1, commonest + 1):
+        row, column = np.divmod(numbers, length)
         if max(abs(row[u] - row[v]).max(), abs(column[u] - column[v]).max()) <= 1:
-            return [Chart(row, column), Chart(column, row)]
+            return [Coordinates(row, column), Coordinates(column, row)]
     return []
 
 
-def _sides(links: sparse.csr_array, room: np.ndarray, corners: np.ndarray) -> list[list[int]]:
-    """Paths from corner to corner round the piece. Of the shortest, they are those nearest the boundary."""
+def _corners(links: sparse.csr_array, log_walks: np.ndarray) -> np.ndarray:
+    """Up to four nodes that have fewer walks than any other nearby, those with the fewest first."""
+    ranks = np.argsort(np.argsort(log_walks, kind="stable"))
+    least_nearby = ranks
+    for _ in range(tuning.CORNER_RADIUS):
+        least_nearby = np.minimum(least_nearby, np.minimum.reduceat(least_nearby[links.indices], links.indptr[:-1]))
+    corners = np.flatnonzero(ranks == least_nearby)
+    return corners[np.argsort(ranks[corners])[:_MOST_CORNERS]]
+
+
+def _sides(links: sparse.csr_array, log_walks: np.ndarray, corners: np.ndarray) -> list[list[int]]:
+    """The paths from corner to corner around the piece. Among the shortest paths, they keep nearest the boundary."""
     u, v = edge_ends(links)
-    lengths = 1 + 0.1 * (room[u] + room[v] - 2 * room.min()) / (np.ptp(room) + 1e-9)
+    depths = log_walks[u] + log_walks[v] - 2 * log_walks.min()
+    lengths = 1 + tuning.BOUNDARY_PREFERENCE * depths / (np.ptp(log_walks) + _TINY)
     weighted = sparse.csr_array((lengths, links.indices, links.indptr), shape=links.shape)
-    far, parents = dijkstra(weighted, indices=corners, return_predecessors=True)
+    distances, parents = dijkstra(weighted, indices=corners, return_predecessors=True)
     tours = [(0, 1, 2, 0)] if len(corners) == 3 else [(0, 1, 2, 3, 0), (0, 1, 3, 2, 0), (0, 2, 1, 3, 0)]
-    tour = min(tours, key=lambda tour: sum(far[a, corners[b]] for a, b in pairwise(tour)))
-    return [_path(parents[a], corners[b]) for a, b in pairwise(tour)]
+    shortest = min(tours, key=lambda tour: sum(distances[a, corners[b]] for a, b in pairwise(tour)))
+    return [path_to_root(parents[a], corners[b]) for a, b in pairwise(shortest)]
 
 
-def _tube_charts(links: sparse.csr_array, rim: np.ndarray) -> list[Chart]:
-    """``rim`` has alike nodes all round one end of a tube, or both. Across is the distance from a straight seam."""
-    depth = _distances(links, rim)
-    shallow = np.flatnonzero(depth <= depth.max() // 2)
-    ends = csgraph.connected_components(links[shallow][:, shallow], connection="strong")[1][shallow.searchsorted(rim)]
-    layers = _distances(links, rim[ends == ends[0]])
-    # The straightest way up the tube ends where the fewest shortest paths do.
-    far, parents = dijkstra(links, indices=rim[0], return_predecessors=True)
+def _tube_coordinates(links: sparse.csr_array, rim: np.ndarray) -> Coordinates:
+    """The distances from one end of a tube, and from a straight line along it. ``rim`` has nodes of one end or both."""
+    depth = distances_from(links, rim)
+    near_ends = np.flatnonzero(depth <= depth.max() // 2)
+    end_of = csgraph.connected_components(links[near_ends][:, near_ends], connection="strong")[1]
+    end_of_rim = end_of[near_ends.searchsorted(rim)]
+    layers = distances_from(links, rim[end_of_rim == end_of_rim[0]])
+
+    # Count the paths from one node of the rim that advance a layer with every step. Of the nodes that they reach in
+    # the last layer, the one straight ahead has the fewest.
+    distances, parents = dijkstra(links, indices=rim[0], return_predecessors=True)
     u, v = edge_ends(links)
-    onward = np.flatnonzero((layers[v] > layers[u]) & (far[v] == layers[v]) & (far[u] == layers[u]))
-    onward = onward[np.argsort(layers[u[onward]], kind="stable")]
-    paths = np.where(far == 0, 0.0, -np.inf)
-    for step in np.split(onward, np.flatnonzero(np.diff(layers[u[onward]])) + 1):
-        np.logaddexp.at(paths, v[step], paths[u[step]])
-    reached = np.flatnonzero(paths > -np.inf)
-    end = reached[np.lexsort((paths[reached], -layers[reached]))[0]]
-    return [Chart(layers, _distances(links, _path(parents, end)))]
+    forward = np.flatnonzero((layers[v] > layers[u]) & (distances[v] == layers[v]) & (distances[u] == layers[u]))
+    forward = forward[np.argsort(layers[u[forward]], kind="stable")]
+    log_paths = np.where(distances == 0, 0.0, -np.inf)
+    for edges in np.split(forward, np.flatnonzero(np.diff(layers[u[forward]])) + 1):
+        np.logaddexp.at(log_paths, v[edges], log_paths[u[edges]])
+    reached = np.flatnonzero(log_paths > -np.inf)
+    straight_ahead = reached[np.lexsort((log_paths[reached], -layers[reached]))[0]]
+    return Coordinates(layers, distances_from(links, path_to_root(parents, straight_ahead)))
 
 
-def _torus_charts(links: sparse.csr_array, budget: Budget) -> list[Chart]:
-    """A row of the lattice may be one line of nodes, or two."""
-    lines = torus_coordinates(links, budget)
+def _torus_coordinates(links: sparse.csr_array, budget: Budget) -> list[Coordinates]:
+    """Coordinates along each of a torus's two cycles, with each choice of ``_TORUS_ROWS``."""
+    lines = torus_lines(links, budget)
     return [
-        Chart(folded(own, thickness, shift), folded(other))
-        for own, other in zip(lines, lines[::-1], strict=True)
-        for thickness, shift in ((1, 0), (2, 0), (2, 1))
+        Coordinates(folded(along, lines_per_layer, shift), folded(across))
+        for along, across in zip(lines, lines[::-1], strict=True)
+        for lines_per_layer, shift in _TORUS_ROWS
     ]
-
-
-def _path(parents: np.ndarray, end: int) -> list[int]:
-    path = [int(end)]
-    while parents[path[-1]] >= 0:
-        path.append(int(parents[path[-1]]))
-    return path
-
-
-def _distances(links: sparse.csr_array, sources: np.ndarray | list[int] | int) -> np.ndarray:
-    return dijkstra(links, indices=sources, min_only=True).astype(np.int64)
 
 
 def _neighbours(links: sparse.csr_array, v: int) -> list[int]:
