@@ -16,7 +16,7 @@ from ttz.engines.minibucket.proof.blocks import BlockSplit
 from ttz.engines.minibucket.steering.blocks import climb_blocks
 from ttz.engines.minibucket.steering.ladder import Ladder
 from ttz.engines.minibucket.steering.plan import plan_minibuckets
-from ttz.engines.minibucket.steering.tuning import Holder, Jensen
+from ttz.engines.minibucket.steering.tuners import Holder, Jensen
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce.steering.allowed import find_allowed_state
 from ttz.models import grid, sherrington_kirkpatrick

@@ -10,7 +10,7 @@ from ttz.core.proof.interval import Interval
 from ttz.engines.light_states import tuning
 from ttz.engines.light_states.proof.split import Split
 from ttz.engines.minibucket.steering.planner import LayoutPlanner
-from ttz.engines.minibucket.steering.tuning import Holder
+from ttz.engines.minibucket.steering.tuners import Holder
 from ttz.graph.costs import crude_work
 from ttz.graph.proof.bounds import simple_bounds
 from ttz.graph.proof.factor_graph import FactorGraph

@@ -92,9 +92,9 @@ def plain_recipes(graph):
 def random_proposal(graph, rng):
     """Any order, blocks, slots, splits and columns."""
     n, (scopes, where) = graph.n_variables, distinct_scopes([group.scopes for group in graph.groups])
-    spots = [FactorPlaces(*rng.integers(3, size=(2, len(scope))), rng.random(scope.shape) < 0.15) for scope in scopes]
-    spots = [own._replace(straddling=(rng.random(len(own.split)) < 0.3) & ~own.split.any(axis=1)) for own in spots]
-    network = build_network(graph, scopes, where, Placement(rng.permutation(n), *rng.integers(3, size=(3, n)), spots))
+    places = [FactorPlaces(*rng.integers(3, size=(2, len(scope))), rng.random(scope.shape) < 0.15) for scope in scopes]
+    places = [own._replace(in_two_blocks=(rng.random(len(own.split)) < 0.3) & ~own.split.any(axis=1)) for own in places]
+    network = build_network(graph, scopes, where, Placement(rng.permutation(n), *rng.integers(3, size=(3, n)), places))
     return network, build_layout(network, int(rng.choice([2, 8])), Budget())[0]
 
 

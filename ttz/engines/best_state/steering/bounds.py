@@ -13,7 +13,7 @@ from ttz.engines.best_state.steering import tuning
 from ttz.engines.best_state.steering.engine import Form, Maximiser, typical_span
 from ttz.engines.minibucket.steering.ladder import table_sizes
 from ttz.engines.minibucket.steering.planner import LayoutPlanner
-from ttz.engines.minibucket.steering.tuning import Holder
+from ttz.engines.minibucket.steering.tuners import Holder
 from ttz.engines.protocol import Step
 from ttz.graph.local.convex import ConvexMessages, convex_setup
 from ttz.graph.proof.bounds import total_magnitude

@@ -13,8 +13,8 @@ from ttz.core.proof.interval import Interval
 from ttz.engines.minibucket.proof.blocks import BlockSplit
 from ttz.engines.minibucket.steering.costs import check_memory, spend
 from ttz.engines.minibucket.steering.ladder import RUNGS, Ladder, table_sizes
-from ttz.engines.minibucket.steering.orders import sweep_ranks
 from ttz.graph.colouring import neighbours
+from ttz.graph.paths import banded_ranks
 from ttz.graph.proof.factor_graph import FactorGraph
 
 _BLOCK_TABLES = 200_000
@@ -84,7 +84,7 @@ def _labels(graph: FactorGraph, count: int, budget: Budget) -> np.ndarray:
     degrees = np.diff(links.indptr)
     if degrees.max() > _MOST_NEIGHBOURS:
         return np.arange(n) * count // n
-    slabs = (sweep_ranks(links) * math.isqrt(count) // n).astype(np.int32)
+    slabs = (banded_ranks(links) * math.isqrt(count) // n).astype(np.int32)
     links.data &= slabs[links.indices] == np.repeat(slabs, degrees)
     links.eliminate_zeros()
-    return np.argsort(np.lexsort((sweep_ranks(links), slabs))) * count // n
+    return np.argsort(np.lexsort((banded_ranks(links), slabs))) * count // n

@@ -1,24 +1,34 @@
-"""The prices of mini-bucket passes, and the stop at the budget's end."""
+"""Estimates of the work of a pass over the mini-buckets, and the checks that stop one at the end of the budget."""
 
 from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
 from ttz.engines.minibucket.proof.layout import BucketBatch, BucketLayout
 
+BITS_TOLERANCE = 1e-9
+"""Added to a limit on a sum of bits, so that rounding does not decide whether an exact fit is allowed."""
+
 BATCH_WORK = 27 * prices.CALL
+"""The fixed work of one batch of mini-buckets."""
 ROW_WORK = 20 * prices.GATHER
+"""The work of locating one input table of one mini-bucket."""
 INPUT_WORK = 1.5 * prices.ENTRY
+"""The work of adding one input to one entry of a mini-bucket's table."""
 _ENTRY_WORK = prices.FUNCTION + prices.ENTRY
-_CACHED, _UNCACHED_FACTOR = 1 << 20, 1.8
+"""The work of summing over one such entry."""
+_CACHED_ENTRIES, _UNCACHED_FACTOR = 1 << 20, 1.8
+"""A batch with more entries than that leaves the cache, and each entry then costs this factor more."""
 
 
 def table_work(batch: BucketBatch) -> float:
     """Nominal seconds to build a batch's tables and sum a variable out of them."""
-    entry = (_ENTRY_WORK + INPUT_WORK * len(batch.offsets)) * (_UNCACHED_FACTOR if batch.entries > _CACHED else 1)
-    return BATCH_WORK + ROW_WORK * batch.offsets.size + entry * batch.entries
+    entry_work = _ENTRY_WORK + INPUT_WORK * len(batch.offsets)
+    if batch.entries > _CACHED_ENTRIES:
+        entry_work *= _UNCACHED_FACTOR
+    return BATCH_WORK + ROW_WORK * batch.offsets.size + entry_work * batch.entries
 
 
 def pass_work(layout: BucketLayout) -> float:
-    """Nominal seconds to build every table of the layout once. A sweep does so two or three times."""
+    """Nominal seconds to build every table of the layout once. One step of tuning does so two or three times."""
     return sum(table_work(batch) for round_ in layout.rounds for batch in round_.batches)
 
 

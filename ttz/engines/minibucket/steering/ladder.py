@@ -13,7 +13,7 @@ from ttz.core.proof.interval import Interval
 from ttz.engines.minibucket.proof.layout import BucketLayout
 from ttz.engines.minibucket.steering.costs import pass_work
 from ttz.engines.minibucket.steering.planner import LayoutPlanner
-from ttz.engines.minibucket.steering.tuning import Holder, Jensen, Tuner
+from ttz.engines.minibucket.steering.tuners import Holder, Jensen, Tuner
 from ttz.graph.costs import crude_work
 from ttz.graph.proof.bounds import crude_bounds, state_lower
 from ttz.graph.proof.factor_graph import FactorGraph

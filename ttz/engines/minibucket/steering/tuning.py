@@ -1,212 +1,47 @@
-"""Tuning of the mini-bucket bounds: proposals from the beliefs of a backward pass, and states from its tables."""
+"""The tuned numbers for planning and tightening one mini-bucket bound. None affects the truth of an interval.
 
-from abc import ABC, abstractmethod
+``python -m benchmarks.wmb`` shows their effect, but no benchmark is on record as the source of any of them. The floats
+may be scaled freely. The integers count something.
+"""
 
-import numpy as np
+# Choosing an order (planner.py)
 
-from ttz.core import prices
-from ttz.core.budget import Budget
-from ttz.engines.minibucket.proof.layout import BucketBatch, BucketLayout, run_starts
-from ttz.engines.minibucket.proof.passes import Elimination, input_positions
-from ttz.engines.minibucket.proof.rules import QUANTUM, Conditioning, Weighting, common_cells, split_variables
-from ttz.engines.minibucket.steering.costs import BATCH_WORK, INPUT_WORK, ROW_WORK, spend, table_work
-from ttz.graph.distributions import point_masses, softmax
-from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.graph.proof.states import finite_peak, state_rows
+MOST_SEARCHED_PAIRS = 20_000.0
+"""Orders and cutsets are searched only up to this many variables, and this many pairs of them within tables. More
+tightens the bounds of larger graphs, with searches that run as loops in Python."""
 
-_LEAST_WEIGHT = 1e-3
-_WEIGHT_STEP = 1.5
-_LEAST_LOG = -600.0
-_SHIFT_WORK = 10 * prices.GATHER
-_ROUND_WORK = 90 * prices.CALL
+PLANNING_PASSES = 2.0
+"""Further random orders of one family may take the work of so many passes. More finds fewer splits, more slowly."""
 
+MOST_RETRIES = 8
+"""At most so many further orders are tried, however dear a pass is."""
 
-class Tuner(ABC):
-    """Improves one bound on ln Z of the graph's tables, pass by pass. ``beliefs`` is laid out like the store."""
+MIN_FILL_ORDERS = 3
+"""The min-fill orders that are tried for exact elimination or a cutset. More finds a narrower one, and takes longer."""
 
-    def __init__(self, graph: FactorGraph, layout: BucketLayout, side: int, budget: Budget) -> None:
-        spend(6 * prices.ENTRY * layout.first_message, budget)
-        self.graph, self.layout, self.side, self.budget = graph, layout, side, budget
-        self.elimination = Elimination(graph, layout, side)
-        self.store, self._offsets = self.elimination.store, self.elimination.offsets
-        self.beliefs = np.zeros(layout.store_size)
-        self.marginals: np.ndarray | None = None
-        """The beliefs on each state of each variable, after a backward pass."""
+QUICK_EXACT_BITS = 25.0
+"""Exact elimination is run at once if all its tables have at most 2**this entries together. More skips the bounds
+from small tables on more models, and delays the first result."""
 
-    @abstractmethod
-    def propose(self, index: int, step: float) -> Weighting | Conditioning:
-        """The rule for the split buckets of one round, improved by ``step``."""
+CUT_VARIABLE_LOSS = 0.02
+"""The nats added to a variable's entropy, as the cost of putting it in a cutset. More prefers few variables to nearly
+certain ones."""
 
-    @abstractmethod
-    def split_conditional(self, index: int, batch: BucketBatch, table: np.ndarray) -> np.ndarray:
-        """The derivative of a split bucket's message by its table: a distribution along axis 0."""
+# Splitting a bucket (partition.py)
 
-    def forward(self, step: float) -> float:
-        """Tune and eliminate round after round; returns the proved bound."""
-        self.budget.spend(ROW_WORK / 2 * (self.graph.n_factors + self.graph.n_variables))
-        return self.elimination.bound(lambda index: self.propose(index, step), self._pay)
+MOST_TABLES_AT_ONCE = 256
+"""A bucket with more tables is partitioned in parts of so many. More gives fewer mini-buckets, at a work that grows
+with the square of this."""
 
-    def _pay(self, batch: BucketBatch) -> None:
-        spend(table_work(batch), self.budget)
+SIZE_PREFERENCE = 1 / 64
+"""A table's own bits, times this, are taken off the bits that it would add to a mini-bucket. It breaks ties in favour
+of large tables. More would let them in ahead of tables that add less."""
 
-    def backward(self) -> None:
-        """Find the belief on each message, which is the bound's derivative by it, and the variables' marginals."""
-        self.beliefs[:] = 0.0
-        marginals = np.zeros(self._offsets[-1])
-        for index in reversed(range(len(self.layout.rounds))):
-            for batch in self.layout.rounds[index].batches:
-                table = self.table(batch)
-                joint = softmax(table) if batch.split is None else self.split_conditional(index, batch, table)
-                joint = joint * self.belief(batch)
-                marginals[self.state_rows(batch)] = joint.sum(axis=2)
-                tables = batch.offsets if batch.split is None else batch.offsets[:-1]
-                self.scatter(batch, joint, np.flatnonzero(tables.max(axis=1) >= self.layout.first_message))
-        self.marginals = marginals
+# Tightening a bound (tuners.py)
 
-    def decode(self, rng: np.random.Generator | None = None) -> np.ndarray:
-        """A heavy state, chosen last round first. With ``rng`` each choice is a draw. It may not be allowed."""
-        state = np.zeros(self.graph.n_variables, dtype=np.int64)
-        scores = np.zeros(self._offsets[-1]) if rng is None else rng.gumbel(size=self._offsets[-1])
-        for round_ in reversed(self.layout.rounds):
-            for batch in round_.batches:
-                spend(BATCH_WORK / 2 + ROW_WORK * batch.offsets.size, self.budget)
-                first = batch.offsets + (batch.strides[..., 1:] * state[batch.variables[:, 1:]]).sum(axis=2)
-                entries = self.store[first + np.arange(batch.shape[0])[:, None, None] * batch.strides[..., 0]]
-                np.add.at(scores, self.state_rows(batch), np.maximum(entries, -1e200).sum(axis=1))
-            for batch in round_.batches:
-                state[batch.variables[:, 0]] = scores[self.state_rows(batch)].argmax(axis=0)
-        return state
+LEAST_WEIGHT = 1e-3
+"""The weights of a bucket of k mini-buckets stay between this over k and its inverse over k, in size. Less lets a
+mini-bucket come closer to a maximum, and magnifies rounding errors."""
 
-    def table(self, batch: BucketBatch) -> np.ndarray:
-        self._pay(batch)
-        return self.elimination.table(batch)
-
-    def scatter(self, batch: BucketBatch, joint: np.ndarray, inputs: np.ndarray) -> None:
-        """Add the marginals of ``joint`` to the beliefs on the given inputs."""
-        self.budget.spend(2 * INPUT_WORK * batch.entries * len(inputs))
-        for positions in input_positions(batch, inputs):
-            np.add.at(self.beliefs, positions.ravel(), np.broadcast_to(joint, positions.shape).ravel())
-
-    def belief(self, batch: BucketBatch) -> np.ndarray:
-        """The beliefs on the batch's messages, as (rows, states of the rest)."""
-        rows = len(batch.variables)
-        return self.beliefs[batch.messages].reshape(rows, -1) if batch.shape[1:] else np.ones((rows, 1))
-
-    def state_rows(self, batch: BucketBatch) -> np.ndarray:
-        """Where the states of the variables eliminated lie in an array like ``marginals``, as (states, rows)."""
-        return state_rows(self._offsets, batch.variables[:, 0], batch.shape[0])
-
-
-class Holder(Tuner):
-    """Weighted mini-buckets (Liu and Ihler, ICML 2011), tuned by matching beliefs and entropies within each bucket.
-
-    A bucket's weights sum to 1. For an upper bound all are positive. For a lower bound only the leading one is,
-    and no table may hold a zero.
-    """
-
-    def __init__(self, graph: FactorGraph, layout: BucketLayout, side: int, budget: Budget) -> None:
-        super().__init__(graph, layout, side, budget)
-        self.weights = [self._balanced(np.ones(len(r.buckets)), r.buckets) for r in layout.rounds]
-        self.shifts = [np.zeros(r.shifts.stop - r.shifts.start) for r in layout.rounds]
-
-    def scaled(self, graph: FactorGraph, factor: float) -> "Holder":
-        """A start for tuning on ``graph``, whose tables are these times ``factor``."""
-        other = Holder(graph, self.layout, self.side, self.budget)
-        other.weights, other.shifts = list(self.weights), [factor * shifts for shifts in self.shifts]
-        return other
-
-    def propose(self, index: int, step: float) -> Weighting:
-        round_, weights, shifts = self.layout.rounds[index], self.weights[index], self.shifts[index]
-        spend(_ROUND_WORK + _SHIFT_WORK * len(shifts), self.budget)
-        if not step:
-            return Weighting(weights, shifts)
-        buckets, sizes = round_.buckets, round_.shift_sizes
-        leading, common = run_starts(buckets), common_cells(round_)[0]
-        entropies = self._observe(index)
-        logs, spread = np.log(self.beliefs[round_.shifts]), np.repeat(weights, sizes)
-        mean = np.bincount(common, spread * logs)[common]
-        shifts += step * spread * (mean - logs)
-        lead = np.repeat(leading, sizes)
-        shifts[lead] -= np.bincount(common, shifts)
-        if self.marginals is not None:
-            if self.side > 0:
-                slope = np.bincount(buckets, weights * entropies)[buckets] - entropies
-            else:
-                slope = entropies[leading][buckets] - entropies
-            self.weights[index] = self._balanced(np.abs(weights) * np.exp(_WEIGHT_STEP * step * slope), buckets)
-        return Weighting(self.weights[index], shifts)
-
-    def split_conditional(self, index: int, batch: BucketBatch, table: np.ndarray) -> np.ndarray:
-        return softmax(table / self.weights[index][batch.split, None])
-
-    def _observe(self, index: int) -> np.ndarray:
-        """Find the beliefs on a round's cost shifts; returns the entropy of each pivot given its mini-bucket."""
-        round_ = self.layout.rounds[index]
-        entropies = np.zeros(len(round_.buckets))
-        self.beliefs[round_.shifts] = 0.0
-        for batch in round_.batches:
-            if batch.split is None:
-                continue
-            logs, weights = self.table(batch), self.weights[index][batch.split, None]
-            logs /= weights
-            if self.marginals is not None:
-                # What later buckets contribute: the last belief, with the message that it came from divided out.
-                belief = self.belief(batch)
-                sent = np.where(belief > 0, self.store[batch.messages].reshape(belief.shape), 0.0)
-                with np.errstate(divide="ignore"):
-                    logs += np.log(belief) - sent / weights
-            logs -= finite_peak(logs, (0, 2))
-            np.maximum(logs, _LEAST_LOG, out=logs)
-            joint = np.exp(logs)
-            rest = joint.sum(axis=0)
-            total = rest.sum(axis=1)
-            spread = np.einsum("ry,ry->r", rest, np.log(rest)) - np.einsum("xry,xry->r", joint, logs)
-            entropies[batch.split] = spread / total
-            joint /= total[:, None]
-            self.scatter(batch, joint, np.array([len(batch.offsets) - 1]))
-        return entropies
-
-    def _balanced(self, sizes: np.ndarray, buckets: np.ndarray) -> np.ndarray:
-        """Weights near ``sizes`` in magnitude that have the bound's signs and sum to exactly 1 in each bucket."""
-        counts, leading = np.bincount(buckets)[buckets], run_starts(buckets)
-        if self.side > 0:
-            sizes = sizes / np.bincount(buckets, sizes)[buckets]
-        weights = np.clip(sizes, _LEAST_WEIGHT / counts, 1 / (_LEAST_WEIGHT * counts))
-        if self.side > 0:
-            weights /= np.bincount(buckets, weights)[buckets]
-        weights = self.side * QUANTUM * np.floor(weights / QUANTUM)
-        weights[leading] += 1 - np.bincount(buckets, weights)
-        return weights
-
-
-class Jensen(Tuner):
-    """Structured mean field: each variable with a split bucket gets a distribution of its own, the rest stay exact.
-
-    The distributions start as point masses on ``state``. If that state is allowed the bound is finite, and each pass
-    is a sweep of coordinate ascent.
-    """
-
-    def __init__(self, graph: FactorGraph, layout: BucketLayout, state: np.ndarray, budget: Budget) -> None:
-        super().__init__(graph, layout, -1, budget)
-        self.probabilities = point_masses(graph.cardinalities, state[:, None])[:, 0]
-        self._scores = np.zeros_like(self.probabilities)
-
-    def propose(self, index: int, step: float) -> Conditioning:
-        round_ = self.layout.rounds[index]
-        batches = [batch for batch in round_.batches if batch.split is not None]
-        spend(20 * prices.CALL * len(batches), self.budget)
-        if self.marginals is not None:
-            for batch in batches:
-                self._scores[self.state_rows(batch)] = 0.0
-            for batch in batches:
-                table, belief = self.table(batch), self.belief(batch)
-                means = np.einsum("xry,ry->xr", np.where(belief > 0, table, 0.0), belief)
-                np.add.at(self._scores, self.state_rows(batch), means)
-            for rows in split_variables(round_, self._offsets):
-                chances = QUANTUM * np.floor(softmax(self._scores[rows]) / QUANTUM)
-                chances[chances.argmax(axis=0), np.arange(rows.shape[1])] += 1 - chances.sum(axis=0)
-                self.probabilities[rows] = chances
-        return Conditioning(self.probabilities)
-
-    def split_conditional(self, index: int, batch: BucketBatch, table: np.ndarray) -> np.ndarray:
-        return self.probabilities[self.state_rows(batch)][:, :, None]
+WEIGHT_STEP = 1.5
+"""The step of the weights' exponentiated gradient. More converges sooner, and overshoots more often."""
