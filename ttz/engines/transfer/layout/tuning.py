@@ -1,6 +1,6 @@
 """The tuned numbers of the layout. They affect ranks and speed, and never the truth of an interval.
 
-No benchmark is on record as the source of any of them. ``tests/engines/transfer/steering/test_cuts.py`` checks that the
+No benchmark is on record as the source of any of them. ``tests/engines/transfer/layout/test_cuts.py`` checks that the
 usual lattices get their natural cuts. The floats may be scaled freely. The integers count something.
 """
 
