@@ -28,6 +28,9 @@ from ttz.models.spin import SpinModel
 
 _ACCURATE_SHARE = 0.8
 """``"auto"`` gives this share of the budget to the marginals, and keeps the rest for adaptive TAP."""
+_FALLBACK_STEP_TOL = 1e-4
+"""Where adaptive TAP then stops. Its own error is far larger, and near a lattice's critical point more digits take
+about three times as long (measured on a 20 x 20 grid)."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +151,9 @@ def _by_marginals(model: MRF | SpinModel, method: str, options: Options) -> Susc
 def _by_adaptive_tap(model: MRF | SpinModel, budget: Budget) -> Susceptibility:
     """What ``"auto"`` gives where no accurate answer is in reach."""
     method = get_method("adaptive_tap")
-    return replace(_by_linear_response(model, method, method.parse({}), budget), converged=False)
+    return replace(
+        _by_linear_response(model, method, method.parse({"step_tol": _FALLBACK_STEP_TOL}), budget), converged=False
+    )
 
 
 def _by_linear_response(model: MRF | SpinModel, method: Method, options: Options, budget: Budget) -> Susceptibility:
