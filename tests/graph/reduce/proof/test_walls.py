@@ -15,9 +15,10 @@ from benchmarks.atlas.beyond import planar_code
 from tests.oracles import eliminate, true_log_z
 from ttz import MRF, models
 from ttz.core.budget import Budget
-from ttz.engines.transfer.layout.walls import find_walls
+from ttz.engines.contraction.method import METHOD
+from ttz.engines.transfer.layout.walls import add_walls, find_walls
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.graph.reduce.proof.walls import differences
+from ttz.graph.reduce.proof.walls import differences, with_walls
 from ttz.graph.reduce.proof.walls import on_walls as on_any_walls
 
 
@@ -217,3 +218,39 @@ def test_a_table_on_the_wrong_edge_is_refused():
     graph, ends, _ = triangle()
     with pytest.raises(ValueError, match="wrong edge"):
         on_walls(graph, ends, [np.array([0, 0, 2])], sparse.csr_array(np.array([[1, 1, -1]])))
+
+
+def model_with_fields(seed):
+    """The scopes of a planar model, with any tables, some zeros, and a field on most variables."""
+    rng, model = np.random.default_rng(seed), planar_model(seed)
+    scopes = [scope for scope, _ in FactorGraph.from_model(model).factors()]
+    scopes += [(v,) for v in range(model.n_variables - 2)]
+    tables = (rng.normal(size=[model.cardinalities[0]] * len(scope)) for scope in scopes)
+    factors = [(scope, np.where(table > 2.3, -np.inf, table)) for scope, table in zip(scopes, tables, strict=True)]
+    return MRF(model.cardinalities, factors, log=True)
+
+
+@pytest.mark.parametrize("seed", range(0, 12, 2))
+def test_added_walls_keep_z_and_the_marginals(seed):
+    model = model_with_fields(seed)
+    graph = FactorGraph.from_model(model)
+    walls = add_walls(graph, Budget())
+    both = walls.pruned.graph
+    assert both.n_variables > graph.n_variables and both.n_factors > graph.n_factors
+
+    def marginals(of):
+        return METHOD.marginals(of, METHOD.options(), Budget())
+
+    found, truth = walls.restore(marginals(both)), marginals(graph)
+    assert found.estimate.log_z == pytest.approx(float(true_log_z(model)), abs=1e-11)
+    for ours, theirs in zip((found.variables, *found.groups), (truth.variables, *truth.groups), strict=True):
+        assert ours == pytest.approx(theirs, abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("extra", "rows", "message"), [([], [[1, 1, 1]], "not closed"), ([(0, 1)], [[1, 1, -1, 0]], "no table")]
+)
+def test_added_walls_are_refused_if_they_would_change_z(extra, rows, message):
+    graph, ends, _ = triangle()
+    with pytest.raises(ValueError, match=message):
+        with_walls(graph, np.array([*ends, *extra]), [np.indices((3, 2))[0]], sparse.csr_array(np.array(rows)))

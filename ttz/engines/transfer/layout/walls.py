@@ -23,9 +23,9 @@ from ttz.graph.paths import dijkstra
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import with_recall
 from ttz.graph.reduce import Pruned, prune
-from ttz.graph.reduce.proof.walls import by_pattern, differences, on_walls
+from ttz.graph.reduce.proof.walls import by_pattern, differences, on_walls, with_walls
 
-_MAX_STATES, _MAX_AXES = 8, 4
+_MAX_STATES, _MAX_ADDED_STATES, _MAX_AXES = 8, 3, 4
 _MAX_ASYMMETRY = 1e-13
 """For each table, in nats. It is charged to the interval."""
 
@@ -90,21 +90,71 @@ class Walls:
         return (states.T % sizes)[:, :-1]
 
 
+class AddedWalls(Walls):
+    """``pruned.graph`` has the original's variables too, before those of the edges."""
+
+    def restore(self, beliefs: Beliefs) -> Beliefs:
+        """Sum the differences out of the marginals."""
+        whole = self.pruned.restore(beliefs)
+        by_arity = {group.ndim - 1: group for group in whole.groups}
+        groups = (
+            by_arity[1] if group.tables.ndim == 2 else by_arity[3][: len(group.tables)].sum(axis=3)
+            for group in self.original.groups
+        )
+        return Beliefs(beliefs.estimate, whole.variables[: self.original.cardinalities.sum()], tuple(groups))
+
+    def original_states(self, walls: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Leave out the differences."""
+        return self.pruned.original_states(walls)[:, : self.original.n_variables]
+
+
+def add_walls(graph: FactorGraph, budget: Budget) -> AddedWalls | None:
+    """For a planar model with pair tables and any fields: its variables and their differences, side by side.
+
+    The differences add nothing to Z. But a gauge can then weigh each pair of neighbours on a cut, and messages see
+    each frustrated face. None if the model is of another kind, or the budget does not pay for the drawing.
+    """
+    arities = sorted(group.scopes.shape[1] for group in graph.groups)
+    if arities not in ([2], [1, 2]) or not _has_few_states(graph, _MAX_ADDED_STATES):
+        return None
+    if (faces := _drawing(graph, [np.zeros(group.scopes.shape, int) for group in graph.groups], budget)) is None:
+        return None
+    edges = next(np.maximum(own, ~own)[:, 1].max() + 1 for own in faces.places if own.shape[1] == 2)
+    is_whole = ~abs(faces.cycles[:, edges:]).sum(axis=1).astype(bool)  # a long face is not worth cutting up
+    cycles = faces.cycles[np.flatnonzero(is_whole)][:, :edges].sorted_indices()
+    both = with_walls(graph, faces.ends[:edges], faces.places, cycles)
+    return AddedWalls(graph, faces, prune(with_recall(graph.plans, [both])[0], budget))
+
+
 def find_walls(graph: FactorGraph, budget: Budget, for_marginals: bool = True) -> Walls | None:
     """None unless the tables see only differences, those form a planar graph, and the budget pays for the drawing.
 
     The walls' marginals give the original's only for pair tables with no ground, so ``for_marginals`` allows no others.
     """
-    sizes = np.unique(graph.cardinalities[graph.cardinalities > 1])
-    if len(sizes) != 1 or sizes[0] > _MAX_STATES or any(group.scopes.shape[1] > _MAX_AXES for group in graph.groups):
+    if not _has_few_states(graph, _MAX_STATES) or any(group.scopes.shape[1] > _MAX_AXES for group in graph.groups):
         return None
     anchors = [_anchors(group.tables) for group in graph.groups]
     tied = [group.scopes[own == own.shape[1]] for group, own in zip(graph.groups, anchors, strict=True)]
     most_tied = min(_RIM * graph.n_variables**0.5, graph.n_variables - 1)
     if (for_marginals and not _are_pairs(anchors)) or len(np.unique(np.concatenate(tied))) > most_tied:
         return None
+    if (faces := _drawing(graph, anchors, budget)) is None:
+        return None
+    dual = on_walls(graph, faces.ends, faces.anchors, faces.places, faces.cycles)
+    pruned = prune(with_recall(graph.plans, [replace(dual, plans={}, frame=_frame(dual, faces.spokes))])[0], budget)
+    return Walls(graph, faces, pruned) if pruned.graph.constant > -np.inf and pruned.graph.groups else None
+
+
+def _has_few_states(graph: FactorGraph, most: int) -> bool:
+    """Whether all free variables have the same number of states, and at most so many."""
+    sizes = np.unique(graph.cardinalities[graph.cardinalities > 1])
+    return len(sizes) == 1 and sizes[0] <= most
+
+
+def _drawing(graph: FactorGraph, anchors: list[np.ndarray], budget: Budget) -> Faces | None:
+    """Draw the edges from the anchors, or recall that drawing. The work of rewriting the graph is spent too."""
     try:
-        entries = sum(len(group.tables) for group in graph.groups) * sizes[0] ** 4 / 2
+        entries = graph.n_factors * int(graph.cardinalities.max()) ** 4 / 2
         work = 500 * prices.CALL + graph.n_factors * 25 * prices.SORT + 10 * entries * prices.ENTRY
         budget.require("sweeping the walls", 20 * work, 200 * entries + 500 * graph.n_factors)
         budget.spend(work)
@@ -113,11 +163,7 @@ def find_walls(graph: FactorGraph, budget: Budget, for_marginals: bool = True) -
             graph.plans["tt faces"] = anchors, _draw(graph, anchors, budget)
     except BudgetError:
         return None
-    if (faces := graph.plans["tt faces"][1]) is None:
-        return None
-    dual = on_walls(graph, faces.ends, faces.anchors, faces.places, faces.cycles)
-    pruned = prune(with_recall(graph.plans, [replace(dual, plans={}, frame=_frame(dual, faces.spokes))])[0], budget)
-    return Walls(graph, faces, pruned) if pruned.graph.constant > -np.inf and pruned.graph.groups else None
+    return graph.plans["tt faces"][1]
 
 
 def _frame(dual: FactorGraph, spokes: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -5,6 +5,7 @@ Any edges, anchors and cycles may be proposed. A ``NoProofError`` refuses those 
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sparse
@@ -51,8 +52,7 @@ def on_walls(
     parts = _check_cycles(ground + 1, ends, cycles) - np.count_nonzero(~free) - 1
     groups, constants, error = [], [graph.constant, parts * math.log(states)], graph.error
     for group, anchor, place in zip(graph.groups, anchors, places, strict=True):
-        check(anchor.dtype.kind == place.dtype.kind == "i", "the anchors or places are not numbers")
-        check(anchor.shape == place.shape == group.scopes.shape, "every axis needs an anchor and a place")
+        check(anchor.dtype.kind == "i" and anchor.shape == group.scopes.shape, "every axis needs an anchor")
         for pattern, rows in by_pattern(anchor):
             tables, missed = differences(group.tables[rows], pattern)
             error += float(missed.sum())
@@ -60,10 +60,9 @@ def on_walls(
             if not axes:
                 constants += tables.tolist()
                 continue
-            scopes, own = np.column_stack([group.scopes[rows], np.full(len(rows), ground)]), place[rows][:, axes]
-            turned, edges = own < 0, np.where(own < 0, ~own, own).astype(np.int64)
-            wanted = np.stack([scopes[:, np.take(pattern, axes)], scopes[:, axes]], axis=2)
-            check(np.array_equal(np.where(turned[..., None], ends[edges, ::-1], ends[edges]), wanted), "a wrong edge")
+            scopes = np.column_stack([group.scopes[rows], np.full(len(rows), ground)])
+            pairs = np.stack([scopes[:, np.take(pattern, axes)], scopes[:, axes]], axis=2)
+            edges, turned = _edges_at(place[rows][:, axes], ends, pairs)
             for axis, flags in enumerate(turned.T, 1):
                 tables[flags] = tables[flags].take(-np.arange(states), axis=axis)
             groups.append(FactorGroup(edges, tables, group.index[rows]))
@@ -71,6 +70,40 @@ def on_walls(
     error += UNIT * abs(constant) + 2 * FUNCTION_ERROR * constants[1]  # (W3)
     check(math.isfinite(error), "the tables depend on more than differences")
     return FactorGraph(np.full(len(ends), states), regroup(groups + _closures(cycles, states)), constant, SLACK * error)
+
+
+def with_walls(graph: FactorGraph, ends: np.ndarray, places: list[np.ndarray], cycles: sparse.csr_array) -> FactorGraph:
+    """The graph with its own variables, and after them one for the difference along each edge of ``ends``, (W4).
+
+    Each pair table also ties the difference on its edge to its two variables. ``places`` and ``cycles`` are as in
+    :func:`on_walls`, but any closed walks will do, and every edge needs a table.
+    """
+    states, n = int(graph.cardinalities.max()), graph.n_variables
+    check(np.all(graph.cardinalities[ends] == states), "the variables are not all alike")
+    _check_closed(n, ends, cycles)
+    groups, is_tied = [], np.zeros(len(ends), dtype=bool)
+    first, second, difference = np.indices([states] * 3)
+    for group, place in zip(graph.groups, places, strict=True):
+        if group.tables.ndim != 3:
+            groups.append(group)
+            continue
+        edges, turned = _edges_at(place[:, 1], ends, group.scopes)
+        steps = np.where(turned[:, None, None, None], first - second, second - first) % states
+        tables = np.where(steps == difference, group.tables[..., None], -np.inf)
+        groups.append(FactorGroup(np.column_stack([group.scopes, n + edges]), tables, group.index))
+        is_tied[edges] = True
+    check(is_tied.all(), "an edge has no table")
+    groups += [replace(group, scopes=n + group.scopes) for group in _closures(cycles, states)]
+    sizes = np.append(graph.cardinalities, np.full(len(ends), states))
+    return FactorGraph(sizes, regroup(groups), graph.constant, graph.error)
+
+
+def _edges_at(places: np.ndarray, ends: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The edges at these places, which must join these ``pairs``; and flags for those that point the other way."""
+    check(places.dtype.kind == "i", "the places are not numbers of edges")
+    turned, edges = places < 0, np.where(places < 0, ~places, places).astype(np.int64)
+    check(np.array_equal(np.where(turned[..., None], ends[edges, ::-1], ends[edges]), pairs), "a wrong edge")
+    return edges, turned
 
 
 def by_pattern(anchors: np.ndarray) -> list[tuple[list[int], np.ndarray]]:
@@ -83,8 +116,8 @@ def by_pattern(anchors: np.ndarray) -> list[tuple[list[int], np.ndarray]]:
     return found
 
 
-def _check_cycles(n: int, ends: np.ndarray, cycles: sparse.csr_array) -> int:
-    """Require that only differences of states add up to 0 round every cycle. Returns the number of components."""
+def _check_closed(n: int, ends: np.ndarray, cycles: sparse.csr_array) -> None:
+    """Require that the differences of any states add up to 0 round every cycle."""
     count = len(ends)
     check(cycles.shape[1] == count and cycles.dtype.kind == "i", "the cycles are for other edges")
     check(np.all((cycles.indices >= 0) & (cycles.indices < count)), "a walk uses an edge that is not there")
@@ -94,6 +127,12 @@ def _check_cycles(n: int, ends: np.ndarray, cycles: sparse.csr_array) -> int:
     check(np.all(np.abs(cycles.data.astype(float)) <= _MAX_USES), "a walk uses an edge too often")
     boundary = sparse.csr_array((np.tile([-1, 1], count), (np.arange(count).repeat(2), ends.ravel())), (count, n))
     check(not (cycles @ boundary).count_nonzero(), "a walk is not closed")
+
+
+def _check_cycles(n: int, ends: np.ndarray, cycles: sparse.csr_array) -> int:
+    """Require that only differences of states add up to 0 round every cycle. Returns the number of components."""
+    _check_closed(n, ends, cycles)
+    count, rows = len(ends), np.arange(cycles.shape[0]).repeat(np.diff(cycles.indptr))
     links = sparse.csr_array((np.ones(count), tuple(ends.T)), (n, n))
     parts = csgraph.connected_components(links, directed=False)[0]
     check(cycles.shape[0] == count - n + parts, "the number of cycles is wrong")
