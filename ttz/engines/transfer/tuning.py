@@ -87,6 +87,10 @@ CONVEX_GAP = 3.0
 """Convex messages stop when their bound has about so many nats left to fall. It trades their time for mismatch. Set on
 ``random fields 80``."""
 
+ADDED_WALLS_WORK = 12.0
+"""Domain walls are added beside the variables only if a sweep then costs at most this multiple. It is 4 on a square
+lattice of spins."""
+
 # The error of a value.
 
 WARM_SENSITIVITY = 5e-3
@@ -136,3 +140,30 @@ PADDED_BITS = 66.0
 SAFE_PADDED_BITS = 40.0
 """From this cut on, a constant pad is more and more likely to fail, so other certificates are tried before it. Set on
 the random grids of ``python -m benchmarks.lattices``."""
+
+PAD_SLACK = 5.0
+"""If pads raise a norm by more nats, they shrink before the unpadded sweep is made finer. More spends
+rank on that sweep, and less repeats the padded one. Set on the atlases' cold rows."""
+
+ENVELOPE_TOTAL = 1.0
+"""All of an envelope's pads together aim to raise Z by so many nats. More saves rank in the padded sweep, and costs
+it in the other. Set on ``triangulation 3000`` and ``weak fields 96``, like the numbers below."""
+
+ENVELOPE_NORM = 0.1
+"""An envelope's pad aims to stay below this share of the train's norm. More inflates the next residuals."""
+
+ENVELOPE_CLASSES = 8
+"""The least rank of an envelope's pads. With 4 they are about 2 nats larger, and with 16 about 1 nat smaller."""
+
+ENVELOPE_DEPTH = 3
+"""The most blocks by which a pad is deferred. A fourth gains less than a nat, at several times the cost."""
+
+ENVELOPE_DECAY = 0.5
+"""After a large pad, the truncations get coarser again by so many nats for each block. More saves rank, and is caught
+out more often by the next large one."""
+
+ENVELOPE_GAIN = 0.06
+"""For each bit of the cut, an envelope's pad overstates its residual by so many nats. It only prices the sweep."""
+
+BLOCK_BALANCE_TURNS = 3
+"""Turns of coordinate descent on the blocks' norms. Each costs about one probe. Set on ``field glass 40``."""

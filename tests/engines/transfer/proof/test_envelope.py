@@ -1,97 +1,168 @@
-"""Each inequality of the envelope, in exact arithmetic."""
+"""Deferred pads against exact rational arithmetic, with good and hostile proposals."""
+
+import functools
+import math
+from contextlib import suppress
+from fractions import Fraction
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests import rationals as q
 from ttz.core.proof.checks import NoProofError
-from ttz.engines.transfer.certificates.joins import propose_join
-from ttz.engines.transfer.proof.envelope import START, Enclosure, Envelope, Join, enclose, local_bound
-from ttz.tt.proof.product import Site
+from ttz.engines.transfer.proof.envelope import Envelope, column_norms, grams_of, slab_of
+from ttz.engines.transfer.proof.matrices import Block
+from ttz.engines.transfer.proof.padded import Residuals
 
 
-def enclosure_of(*roots):
-    return Enclosure(np.array([np.array(root).T @ np.array(root) for root in roots], dtype=float), 0, None)
+def apart(images, gram):
+    return np.arange(len(images)), np.ones(len(images))
 
 
-def no_margin(images):
-    return Join(np.arange(len(images)), np.ones(len(images)), images, np.zeros((*images.shape[:2], 1)))
+def together(images, gram):
+    return np.zeros(len(images), int), np.ones(len(images))
 
 
-def hostile(images):
-    rng = np.random.default_rng(len(images))
-    shapes, roots = rng.normal(size=(2, *images.shape[1:])), rng.normal(size=images.shape)
-    return Join(np.arange(len(images)) % 2, rng.random(len(images)), shapes * images.max(), roots * images.max())
+def hostile_grouping(rng):
+    most, power = rng.integers(1, 5), rng.choice([0, 1, 1, 30])
+
+    def group(images, gram):
+        count = len(images)
+        images[:] = gram[:] = 0  # what a proposal is shown is its own
+        return rng.integers(-1, most, count), rng.uniform(0.1, 1, count) ** power
+
+    return group
 
 
-def honest(images):
-    return propose_join(images, np.ones(images.shape[1]), np.ones(images.shape[1]), 2)
+def norms_of(slab, group):
+    return q.vector(column_norms(slab, grams_of(slab)[0], group))
 
 
-@pytest.mark.parametrize("join", [no_margin, hostile, honest])
-@pytest.mark.parametrize("scale", [1.0, 1e-200])
-def test_shapes_lie_above_the_exact_images(join, scale):
-    for rng in map(np.random.default_rng, range(6)):
-        before = enclosure_of(*rng.integers(-4, 5, (2, 2, 4)) / 8)
-        site = Site(scale * rng.normal(size=(2, 2, 2)), rng.random((2, 2, 2, 2)))
-        found, core = enclose(before, site, join), q.product_core(site)
-        for old, state in np.ndindex(2, 2):
-            (new,) = np.flatnonzero(found.chain[old, state])
-            above = (
-                q.exact(found.chain[old, state, new]) ** 2 * q.exact(found.shapes[new]) * q.TWO ** (2 * found.exponent)
-            )
-            assert q.is_semidefinite(q.exact(above) - core[:, state].T @ q.exact(before.shapes[old]) @ core[:, state])
+def random_slab(rng):
+    """A slab, and the exact product of its blocks."""
+    blocks = q.random_blocks(rng).all[rng.integers(2) :][: rng.integers(1, 4)]
+    return functools.reduce(slab_of, blocks), functools.reduce(np.matmul, map(q.matrix, blocks))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_slab_is_the_product_of_its_blocks(seed):
+    slab, truth = random_slab(np.random.default_rng(seed))
+    assert all(core.min() >= 0 and core.max() <= 1 for core in slab.cores)
+    assert (abs(q.matrix(slab) - truth) <= truth / 10**14 + q.TWO ** (slab.exponent - 1000)).all()
+
+
+def test_a_slab_of_full_cores_stays_below_one():
+    slab = slab_of(Block([np.ones((1, 1, 5, 1))], 0), Block([np.ones((1, 5, 1, 1))], 0))
+    assert slab.cores[0].max() <= 1 and q.matrix(slab).item() == 5
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_frobenius_norm_is_covered_and_tight(seed):
+    slab, truth = random_slab(np.random.default_rng(seed))
+    bound = grams_of(slab)[1]
+    assert q.below(q.squared(truth), bound)
+    assert not q.below(q.squared(truth), bound - 0.01) or bound < -150
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_column_norms_are_covered_for_any_grouping(seed):
+    rng = np.random.default_rng(seed)
+    slab, truth = random_slab(rng)
+    found = norms_of(slab, hostile_grouping(rng))
+    assert (found >= 0).all() and (found**2 >= (truth**2).sum(axis=0)).all()
+
+
+def test_column_norms_are_tight_when_no_classes_merge():
+    rng = np.random.default_rng(0)
+    slab = Block([rng.random(shape) for shape in [(1, 2, 3, 2), (2, 2, 1, 3), (3, 1, 2, 2), (2, 3, 2, 1)]], -7)
+    ratios = (norms_of(slab, apart) ** 2 / (q.matrix(slab) ** 2).sum(axis=0)).astype(float)
+    assert ratios.min() >= 1 and ratios.max() < 1.01
+
+
+def test_rounding_is_covered():
+    for seed in range(20):
+        slab = Block([np.random.default_rng(seed).random((1, 7, 1, 1))], 0)
+        square = q.squared(q.matrix(slab))
+        assert norms_of(slab, apart).item() ** 2 >= square and q.below(square, grams_of(slab)[1])
+
+
+def test_the_error_of_the_stored_cores_is_covered():
+    slab, exact = Block([np.zeros((1, 2, 2, 1))], 0), Fraction(1, 2**560)
+    assert (norms_of(slab, together) ** 2 >= 2 * exact**2).all()
+    assert q.below(4 * exact**2, grams_of(slab)[1])
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("classes", "weights"),
     [
-        {"classes": np.array([0, 2])},
-        {"weights": np.zeros(2)},
-        {"weights": np.full(2, 2.0)},
-        {"shapes": np.full((2, 1, 1), np.nan)},
+        ([0, 0], [1.0, 0.0]),
+        ([0, 0], [1.0, -1.0]),
+        ([0, 0], [1.0, np.nan]),
+        ([0, 0], [1.0, 1e-200]),
+        ([0, 0], [1.0, 2.0]),
+        ([0], [1.0]),
+        ([0.0, np.nan], [1.0, 1.0]),
+        ([0, 0], np.float32([1, 0.3])),
     ],
 )
-def test_a_malformed_join_is_refused(change):
+def test_a_malformed_grouping_is_refused(classes, weights):
     with pytest.raises(NoProofError):
-        enclose(START, Site(np.ones((1, 2, 1)), None), lambda images: no_margin(images)._replace(**change))
+        norms_of(Block([np.ones((1, 2, 2, 1))], 0), lambda images, gram: (np.array(classes), np.array(weights)))
 
 
-def cancelling_step(rng):
-    block = np.outer([7.0, -3.0], rng.random(2)) + 1e-9 * rng.normal(size=(2, 2))
-    return q.bare_step(block, np.zeros((2, 1)), np.zeros((1, 2)))
+def run(seed):
+    """Checks (D6) after each block, and the final intervals. Returns the narrowest width."""
+    rng = np.random.default_rng(seed)
+    matrices, choose = q.random_blocks(rng), q.hostile_choice(rng)
+    sweep, other = Envelope(matrices, hostile_grouping(rng)), Residuals(matrices, False)
+    truth = q.exact([1.0])
+    for block in matrices.all:
+        sweep.depth, matrix = int(rng.integers(0, 4)), q.matrix(block)
+        q.advance(sweep, choose)
+        q.advance(other, choose)
+        truth = truth @ matrix
+        assert q.below(q.squared(truth), sweep.log2_exact[-1])
+    intervals = [sweep.interval(), other.interval_with(sweep)]
+    assert all(lower <= q.log(truth[0]) <= upper for lower, upper in intervals)
+    return (intervals[0] & intervals[1]).width
 
 
-def underflowing_step(rng):
-    return q.bare_step(1e-200 * rng.random((2, 2)), np.zeros((2, 1)), np.zeros((1, 2)))
+@settings(max_examples=60)
+@given(seed=st.integers(0, 10**6))
+def test_no_proposal_makes_an_interval_false(seed):
+    with suppress(NoProofError):
+        assert run(seed) >= 0
 
 
-@pytest.mark.parametrize("make", [q.one_state_step, q.hidden_residual_step, cancelling_step, underflowing_step])
-def test_local_bound_holds_on_the_shapes(make):
-    left, right = np.array([[3.0, 7.0]]) / 8, np.array([[1.0, 0.5]])
-    for step in map(make, map(np.random.default_rng, range(20))):
-        bound = local_bound(enclosure_of(left), step, enclosure_of(right))
-        assert q.squared(q.exact(left) @ q.residual(step) @ q.exact(right).T) <= q.exact(bound.item()) ** 2 < 1e-12
+def test_such_sweeps_often_prove_something():
+    widths = []
+    for seed in range(40):
+        with suppress(NoProofError):
+            widths.append(run(seed))
+    assert sum(width < 1e-9 for width in widths) >= 3 and sum(1e-9 < width < 10 for width in widths) >= 3
 
 
-@pytest.mark.parametrize("gap", [0, 2000])
-@pytest.mark.parametrize("states", [(2, 2), (1, 2), (2, 1), (1, 1)])
-def test_the_pad_is_the_sum_of_its_terms(states, gap):
-    """Two sites. Where the terms are far apart in size, the larger is 0 on some states."""
-    for rng in map(np.random.default_rng, range(10)):
-        lefts, rights = rng.random((1, states[0], 1)), rng.random((1, states[1], 1))
-        bounds = [rng.random((1, count, 1)) for count in states]
-        bounds[1][0, 1:] *= not gap
-        sweep = Envelope(q.given([]), True, None)
-        sweep.left = [START, START._replace(chain=lefts)]
-        sweep._terms = [(rights, bounds[1], gap), (np.ones((1, states[0], 1)), bounds[0], 0)]
-        pad = sweep._pad(None)
-        terms = q.chain([bounds[1], lefts]) * q.TWO**gap + q.chain([rights, bounds[0]])
-        assert (q.vector(pad) >= terms.ravel()).all()
+@pytest.mark.parametrize("depth", [1, 2, 3, 9])
+@pytest.mark.parametrize("small", [0.3, 0.7, 1e-3])
+def test_a_dropped_state_that_wins_in_the_end_is_covered(depth, small):
+    """The first rounding drops state 1. Each later block favours that state, and the last keeps no other."""
+    first, later, last = [[1.0, small]], np.diag([2.0**-20, 1.0]), [[0.0], [1.0]]
+    matrices = q.given([Block([np.array(core)[None, :, :, None]], 0) for core in (first, later, later, later, last)])
+    sweep = Envelope(matrices, apart, depth)
+    q.advance(sweep, lambda k, block: np.array([[1.0, 0.0]]))
+    while sweep.waiting:
+        q.advance(sweep, lambda k, block: np.eye(2))
+        assert math.log2(small) <= sweep.log2_exact[-1] < math.log2(small) + 0.1
+    assert math.log(small) <= sweep.interval().upper < math.log(small) + 0.1
 
 
-def test_classes_that_would_index_as_a_mask_are_refused():
-    """Both images would be held against the second shape, and the first would be left with none."""
-    join = Join(np.array([False, True]), np.ones(2), np.array([[[0.0]], [[1.0]]]), np.zeros((2, 1, 1)))
-    with pytest.raises(NoProofError, match="classes"):
-        enclose(START, Site(np.ones((1, 2, 1)), None), lambda images: join)
+def test_a_deferred_sweep_gives_no_value():
+    matrices = q.given([Block([np.ones((1, 1, 1, 1))], 0)])
+    sweep, other = Envelope(matrices, apart), Residuals(matrices, False)
+    q.advance(sweep)
+    q.advance(other)
+    other.log2_exact = other.log2_sizes
+    with pytest.raises(NoProofError, match="wrong kind"):
+        sweep.interval_with(other)

@@ -1,4 +1,4 @@
-"""The first-order certificates with hostile bases and joins: an interval may be wide, never false."""
+"""The padded and entrywise certificates with hostile bases: an interval may be wide, never false."""
 
 import functools
 import operator
@@ -12,20 +12,8 @@ from hypothesis import strategies as st
 
 from tests import rationals as q
 from ttz.core.proof.checks import NoProofError
-from ttz.engines.transfer.certificates.joins import propose_join
 from ttz.engines.transfer.proof.entrywise import Entrywise
-from ttz.engines.transfer.proof.envelope import Envelope
 from ttz.engines.transfer.proof.padded import Padded, Residuals
-
-
-def envelope(matrices, rng):
-    classes, bend = rng.integers(1, 4), rng.choice([0, 0, 0.3])
-
-    def join(k, step, images):
-        found = propose_join(images, *rng.uniform(0.1, 1, (2, images.shape[1])), classes)
-        return found._replace(shapes=found.shapes * (1 + bend * rng.normal(size=found.shapes.shape)))
-
-    return Envelope(matrices, True, lambda sites: join)
 
 
 def entrywise(matrices, rng):
@@ -36,7 +24,6 @@ def entrywise(matrices, rng):
 
 KINDS = {
     "padded": lambda matrices, rng: Padded(matrices, True),
-    "envelope": envelope,
     "entrywise": entrywise,
 }
 

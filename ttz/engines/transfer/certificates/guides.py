@@ -1,16 +1,12 @@
 """For each certificate, the guide that makes its proposals and knows its price."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from ttz.core import prices
-from ttz.core.proof.checks import NoProofError, check
-from ttz.engines.transfer.certificates.joins import propose_join
+from ttz.core.proof.checks import NoProofError
 from ttz.engines.transfer.layout.plan import SweepPlan
 from ttz.engines.transfer.proof.entrywise import Entrywise
-from ttz.engines.transfer.proof.envelope import Envelope, Join
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.mirror import Mirror
 from ttz.engines.transfer.proof.overlap import overlap
@@ -18,11 +14,9 @@ from ttz.engines.transfer.proof.padded import Padded, Residuals
 from ttz.engines.transfer.proof.second_order import Recorded
 from ttz.engines.transfer.sweep.guide import Guide
 from ttz.engines.transfer.sweep.trains import log_ratio
-from ttz.engines.transfer.sweep.trend import FINEST
-from ttz.tt.factorise import gram_root, pivoted_basis, singular_basis
-from ttz.tt.proof.product import Site, Step
-from ttz.tt.proof.residual import row_norms
-from ttz.tt.truncation import Basis, Weigh, by_roots, left_roots
+from ttz.tt.factorise import pivoted_basis, singular_basis
+from ttz.tt.proof.product import Site
+from ttz.tt.truncation import Basis, Weigh, by_roots
 
 
 class ResidualGuide(Guide):
@@ -100,48 +94,6 @@ class EntrywiseGuide(Guide):
         return weigh
 
 
-class EnvelopeGuide(PaddedGuide):
-    """Truncates in the norm of the envelope's own shapes. Its ``eps`` is the share of the train wanted for each pad.
-
-    ``excess`` is the log of the factor by which the pads have lately exceeded the rounding errors.
-    """
-
-    certificate: Envelope
-
-    def __init__(self, matrices: Matrices, forward: bool, classes: int, most_excess: float = math.inf) -> None:
-        self.classes, self.pad_rank, self._most_excess = classes, 2 * classes, most_excess
-        self.certificate = Envelope(matrices, forward, self._joins)
-        self.excess = 8.0 if classes > 1 else 4.0
-
-    def accuracy(self, eps: float) -> float:
-        return min(max(eps * math.exp(-self.excess), FINEST), 1e-4)
-
-    def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = pivoted_basis) -> float:
-        loss = super().advance(block, self.accuracy(eps), max_rank, basis)
-        self.excess = max(self.pad_share - math.log(loss + 30 * FINEST), self.excess - 0.5)
-        check(self.excess <= self._most_excess, "the envelope has too few classes")
-        return loss
-
-    def costs(self, plan: SweepPlan) -> np.ndarray:
-        return envelope_costs(plan, self.classes)
-
-    def _weigh(self, sites: list[Site]) -> Weigh:
-        return lambda k, unrounded: gram_root(self.certificate.left[k].shapes.sum(axis=0)).T @ unrounded
-
-    def _joins(self, sites: list[Site]) -> Callable[[int, Step | None, np.ndarray], Join]:
-        lefts = [root.matrix for root in self.certificate.bound.roots]
-        rights = left_roots([site.mirrored() for site in reversed(sites)], self.certificate.train.tail[:, None])[::-1]
-
-        def join(k: int, step: Step | None, images: np.ndarray) -> Join:
-            if step is None:
-                norms = row_norms(lefts[k + 1])
-                return propose_join(images, norms, norms * row_norms(rights[k]), self.classes)
-            values = row_norms(step.after.T @ lefts[k])
-            return propose_join(images, np.ones(len(values)), values, self.classes)
-
-        return join
-
-
 def residual_costs(plan: SweepPlan) -> np.ndarray:
     """Bounding a residual adds many calls and little arithmetic."""
     return plan.costs * [2.2, 1.4, 1.15]
@@ -149,15 +101,3 @@ def residual_costs(plan: SweepPlan) -> np.ndarray:
 
 def entrywise_costs(plan: SweepPlan) -> np.ndarray:
     return 3.5 * plan.costs
-
-
-def envelope_costs(plan: SweepPlan, classes: int) -> np.ndarray:
-    """Each image takes five matrix products and, with its share of a join, an eigenvalue problem."""
-    left, before, after, right = plan.layout.shapes.T.astype(float)
-    images, bond = classes * np.maximum(before, after), np.maximum(left, right)
-    by_cell = [
-        (300 + 20 * classes + 12 * images) * prices.CALL,
-        images * (bond**2 + 1) * 40 * prices.ENTRY,
-        images * (bond**3 + 1) * (8 * prices.FLOP + prices.FACTOR_FLOP),
-    ]
-    return residual_costs(plan) + np.add.reduceat(by_cell, plan.layout.starts[:-1], axis=1).T

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ttz.engines.transfer.certificates.block_norms import block_norm_passes, repeating_row_passes
 from ttz.engines.transfer.certificates.entrywise import entrywise_passes
-from ttz.engines.transfer.certificates.padded import envelope_passes, padded_passes
+from ttz.engines.transfer.certificates.envelope import envelope_passes
+from ttz.engines.transfer.certificates.padded import padded_passes
 from ttz.engines.transfer.context import Context
 from ttz.engines.transfer.sweep.gauged import Gauged
 from ttz.engines.transfer.tasks import Tasks

@@ -6,6 +6,7 @@ from functools import partial
 
 from ttz.engines.transfer import tuning
 from ttz.engines.transfer.context import Context
+from ttz.engines.transfer.gauge.block_balance import block_balance_work, block_balanced
 from ttz.engines.transfer.gauge.weights import balance_work, balanced, fill_work
 from ttz.engines.transfer.layout.plan import SweepPlan, largest_rank
 from ttz.engines.transfer.sweep.gauged import Gauged
@@ -53,7 +54,7 @@ def balancing_task(context: Context, found: Pass) -> Task:
         weights, gain = balanced(found, budget, slight)
         budget.spend(old.plan.build_work)
         new = context.gauged(old.plan, old.matrices.in_gauge(weights), "balanced", old.lineage)
-        return replace(new, trend=found.summary.trend), gain
+        return replace(new, graph=old.graph, walls=old.walls, trend=found.summary.trend), gain
 
     work = balance_work(old.plan, found.summary.rank) + old.plan.build_work
     return Task("setup", "balance the gauge", work, run, least_work=work + found.summary.work)
@@ -74,9 +75,24 @@ def _probe_work(context: Context, plan: SweepPlan) -> float:
     return 2 * (1 + OVERLAPS) * plan.work(_probe_rank(context, plan))
 
 
-def rebalanced(context: Context, gauged: Gauged) -> Tasks[tuple[Gauged, float]]:
-    """One round of balancing, with the mismatch that it takes off; unless that was done, or the options forbid it."""
+def rebalanced(context: Context, gauged: Gauged) -> Tasks[Gauged]:
+    """One round of balancing; unless that was done, or the options forbid it."""
     if context.options.gauge != "auto" or gauged.gauge == "balanced" or not gauged.plan.cut_bits:
-        return gauged, 0.0
+        return gauged
     found = yield replace(probe_task(context, gauged), purpose="proof")
-    return (yield replace(balancing_task(context, found), purpose="proof"))
+    return (yield replace(balancing_task(context, found), purpose="proof"))[0]
+
+
+def balanced_with_blocks(context: Context, gauged: Gauged) -> Tasks[Gauged]:
+    """A gauge that also keeps the blocks' norms small; unless the options forbid it, or the blocks are not kept."""
+    if context.options.gauge not in ("auto", "balanced") or not gauged.plan.cut_bits or not gauged.matrices.kept:
+        return gauged
+    found = yield replace(probe_task(context, gauged), purpose="proof")
+
+    def run(_: float) -> Gauged:
+        matrices = gauged.matrices.in_gauge(block_balanced(found, context.budget))
+        context.budget.spend(gauged.plan.build_work)
+        return replace(measured(gauged, found), matrices=matrices, gauge="balanced")
+
+    work = block_balance_work(gauged.plan, found.summary.rank) + gauged.plan.build_work
+    return (yield Task("proof", "balance the blocks", work, run, least_work=2 * work))

@@ -16,6 +16,7 @@ from ttz.engines.transfer.gauge.fill import split_tables
 from ttz.engines.transfer.gauge.probes import balancing_task, measured, probe_task, run_probe, work_of_round
 from ttz.engines.transfer.gauge.weights import balanced, bp_matrices, fill_work, filled, levelled, plain_matrices
 from ttz.engines.transfer.layout.plan import COLUMN_STATES, SweepPlan
+from ttz.engines.transfer.layout.walls import add_walls
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS
 from ttz.engines.transfer.sweep.gauged import Gauged, Summary
 from ttz.engines.transfer.sweep.passes import Pass
@@ -98,6 +99,7 @@ class GaugeSearch:
         del found
         if not is_safe:
             cold = context.coupling.halvings > 0
+            self._restarts += [self._with_added_walls] * (cold and context.plane and context.walls is None)
             self._restarts += [partial(self._annealed, context.plan)] * cold
             self._restarts += [partial(self._laid_out_anew, 1, False)] * (context.plan.directions > 1)
             self._restarts += [partial(self._laid_out_anew, 0, True)] * cold
@@ -249,6 +251,29 @@ class GaugeSearch:
                     context.evidence.note_weight(graph.constant + _extrapolated(*reliable[-2:]))
         candidate = yield Task("setup", "fill the matrices", fill_work(graph, plan), lambda _: at_scale(1, weights))
         return (yield from self._balanced(*(yield from self._probed(best, candidate))))[0]
+
+    def _with_added_walls(self, best: Gauged) -> Tasks[Gauged]:
+        """Search again with the differences of neighbours beside the variables, so that weights act on pairs."""
+        context, budget = self._context, self._context.budget
+        if self._is_fine(best.probe) or context.options.order != "auto" or context.options.rounding != "block":
+            return best
+
+        def lay_out(_: float) -> Context | None:
+            if (walls := add_walls(context.graph, budget)) is None:
+                return None
+            plan = plan_for(walls.pruned.graph, context.options, budget)
+            fits = plan.work(16) <= tuning.ADDED_WALLS_WORK * context.plan.work(16)
+            return replace(context, graph=walls.pruned.graph, walls=walls, plan=plan) if fits else None
+
+        work = work_of_round(context, context.plan)
+        if (other := (yield Task("setup", "add the domain walls", work, lay_out, least_work=4 * work))) is None:
+            return best
+        search = GaugeSearch(other)
+        search._lineage = self._lineage = self._lineage + 1
+        found = yield from search.improved((yield from search.opening()))
+        self._lineage, floor = search._lineage, context.evidence.verdict.floor
+        assert found.probe is not None and best.probe is not None
+        return found if _is_better(found.probe, best.probe, floor) else best
 
     def _laid_out_anew(self, direction: int, wide: bool, best: Gauged) -> Tasks[Gauged]:
         """Start again in another direction, or with ``wide`` columns."""

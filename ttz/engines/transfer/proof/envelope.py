@@ -1,146 +1,141 @@
-"""The envelope certificate: a pad that follows the train's own shape. See docs/guarantee.md, (18) to (21).
+"""The envelope certificate, which pads for each residual a few blocks later: docs/envelope.md, (D1) to (D6).
 
-The cores to one side of a bond map each joint state x of that side to a row vector l. An automaton reads x, and gives
-it a class and a weight a such that l^T l <= a^2 G in the semidefinite order, where G is the class's *shape*.
+A residual d of norm at most delta, multiplied by a slab M of the next blocks, is at most delta times the norm of M's
+column in every entry. Those column norms follow the shape of the train far better than a constant does.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ttz.core.proof.checks import check
-from ttz.core.proof.floats import SLACK, UNIT
-from ttz.engines.transfer.proof.matrices import Matrices
-from ttz.engines.transfer.proof.padded import Padded
+from ttz.core.proof.floats import SLACK
+from ttz.core.proof.interval import Interval
+from ttz.engines.transfer.proof.matrices import Block, Matrices
+from ttz.engines.transfer.proof.overlap import log2_sum
+from ttz.engines.transfer.proof.padded import Padded, Residuals, plus
 from ttz.engines.transfer.proof.train import Train
-from ttz.tt.proof.product import Site, Step
 from ttz.tt.proof.residual import TINY
 
-LEAST_WEIGHT = 2.0**-100
-_HUGE = 2.0**100
-_TINY_SQUARE = 2.0**-500
+LEAST_WEIGHT = 2.0**-200
+
+Grouping = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""Proposes a class and a weight for each of a stack of images, given also the Gram matrix of the cores after them."""
 
 
-class Join(NamedTuple):
-    """A proposal for each of a stack of images X: ``weight**2 * shapes[class] - X`` is about ``root @ root.T``."""
-
-    classes: np.ndarray
-    weights: np.ndarray
-    shapes: np.ndarray
-    roots: np.ndarray
-
-
-class Enclosure(NamedTuple):
-    """``shapes`` times 4**``exponent`` are the G of a bond. ``chain`` has the weights that led there, as a core."""
-
-    shapes: np.ndarray
-    exponent: int
-    chain: np.ndarray
-
-    @property
-    def extents(self) -> np.ndarray:
-        return np.sqrt(np.einsum("maa->ma", self.shapes))
+def slab_of(first: Block, second: Block) -> Block:
+    """The TT-matrix of the product of two consecutive blocks or slabs, (D1). Its bonds pair theirs."""
+    cores, exponent = [], first.exponent + second.exponent
+    upper, lower = first.cores[::-1], second.cores[::-1]
+    while upper or lower:
+        # A core with no mode at the cut between the two is paired with an identity on the other's bond.
+        if upper and upper[-1].shape[2] == 1:
+            above, below = upper.pop(), _identity(lower)
+        elif lower[-1].shape[1] == 1:
+            above, below = _identity(upper), lower.pop()
+        else:
+            above, below = upper.pop(), lower.pop()
+        shift = (above.shape[2] - 1).bit_length()
+        core = np.ldexp(np.tensordot(above, below, (2, 1)), -shift).transpose(0, 3, 1, 4, 2, 5)
+        cores.append(core.reshape(len(above) * len(below), above.shape[1], below.shape[2], -1))
+        exponent += shift
+    return Block(cores, exponent)
 
 
-START = Enclosure(np.ones((1, 1, 1)), 0, np.ones((1, 1, 1)))
+def _identity(waiting: Sequence[np.ndarray]) -> np.ndarray:
+    return np.eye(len(waiting[-1]) if waiting else 1)[:, None, None]
 
 
-def enclose(before: Enclosure, site: Site, join: Callable[[np.ndarray], Join]) -> Enclosure:
-    """The enclosure one site further on, (18) and (19). What the proposal falls short by is added to its shapes."""
-    classes, size, _ = before.shapes.shape
-    core = np.ascontiguousarray(site.mirrored().times(np.eye(size)).swapaxes(0, 1))  # state, new bond, old bond
-    images = (core @ before.shapes[:, None] @ core.swapaxes(1, 2)).reshape(-1, *[core.shape[1]] * 2)
-    reach = site.absolute().mirrored().times(before.extents.T).T.reshape(len(images), -1)
-
-    to, weights, shapes, roots = join(images.copy())
-    check(to.dtype.kind in "iu" and set(to.tolist()) == set(range(len(shapes))), "bad classes")
-    check(to.shape == weights.shape == (len(images),), "every image needs a class and a weight")
-    check(np.all((weights >= LEAST_WEIGHT) & (weights <= 1)), "a weight is out of range")
-    check(all(x.dtype == float and np.abs(x).max() <= _HUGE for x in (weights, shapes, roots)), "a join is too large")
-    check(shapes.shape[1:] == images.shape[1:] and roots.shape[:2] == images.shape[:2], "a join has a wrong shape")
-    shapes = (shapes + shapes.swapaxes(1, 2)) / 2
-    short = np.abs(weights[:, None, None] ** 2 * shapes[to] - images - roots @ roots.swapaxes(1, 2))
-    scales = np.sqrt(reach**2 + np.einsum("jab,jab->ja", roots, roots) + _TINY_SQUARE)
-    roundings = 2 * (size + site.mirrored().roundings) + roots.shape[2] + 8
-    repair = scales * np.einsum("jab,jb->ja", short, 1 / scales) + (short.shape[1] * roundings * UNIT) * scales**2
-    repair = SLACK * repair / weights[:, None] ** 2
-    for number, shape in enumerate(shapes):
-        shape[np.diag_indices_from(shape)] += repair[to == number].max(axis=0)
-    check(shapes.max() <= _HUGE, "a shape is too large")
-    shift = (math.frexp(shapes.max())[1] + 1) // 2
-    chain = weights[:, None] * (to[:, None] == np.arange(len(shapes)))
-    return Enclosure(np.ldexp(shapes, -2 * shift), before.exponent + shift, chain.reshape(classes, len(core), -1))
+def _mirrored(slab: Block) -> Block:
+    return Block([core.transpose(3, 1, 2, 0) for core in reversed(slab.cores)], slab.exponent)
 
 
-def local_bound(left: Enclosure, step: Step, right: Enclosure) -> np.ndarray:
-    """The d of (20), for each class on the right, state of the site, and class on the left."""
+def _below_one(array: np.ndarray, exponent: int) -> tuple[np.ndarray, int]:
+    """``array * 4**exponent``, with the power of four moved so that the largest entry is at most 1."""
+    shift = (math.frexp(array.max())[1] + 1) // 2
+    return np.ldexp(array, -2 * shift), exponent + shift
 
-    def through_left(values: np.ndarray) -> np.ndarray:
-        return np.tensordot(left.extents, values, 1).T
 
-    extents = right.extents.T
-    noise = (step.site.roundings * UNIT) * step.site.absolute().times(np.abs(step.before) @ extents)
-    bound = through_left(noise) + TINY * (1 + left.extents.sum()) * (1 + extents.sum())
-    if step.basis is not None:  # the residual's axes: state, left bond, right bond; a class of shapes goes before them
-        residual = step.residual().reshape(len(step.unrounded), -1, len(extents)).swapaxes(0, 1)
-        by_left, by_right = left.shapes[:, None] @ residual, residual @ right.shapes[:, None]
-        flat = [product.reshape(len(product), len(residual), -1).swapaxes(0, 1) for product in (by_right, by_left)]
-        squares = (flat[0] @ flat[1].swapaxes(1, 2)).swapaxes(0, 1)
-        spread = through_left((np.abs(residual) @ extents).swapaxes(0, 1))
-        squares += SLACK * (len(step.unrounded) + len(extents) + residual[0].size) * UNIT * spread**2
-        bound += np.sqrt(np.maximum(squares, 0.0)) + through_left(step.rounding_error(extents, UNIT))
-    return SLACK * bound
+def grams_of(slab: Block) -> tuple[list[np.ndarray], float]:
+    """For each core, the Gram matrix of the later ones, up to a factor.
+
+    Also the base-2 log of a bound on the slab's Frobenius norm, (D2).
+    """
+    grams, exponent = [np.ones((1, 1))], slab.exponent
+    for core in reversed(slab.cores):
+        rows = core.reshape(len(core), -1)
+        gram, exponent = _below_one((core @ grams[-1]).reshape(rows.shape) @ rows.T + TINY, exponent)
+        grams.append(gram)
+    return grams[-2::-1], math.log2(SLACK * grams[-1].item()) / 2 + exponent
+
+
+def column_norms(slab: Block, grams: Sequence[np.ndarray], group: Grouping) -> Train:
+    """A non-negative train with no entry below the 2-norm of that column of the slab, (D3) and (D4).
+
+    Its bond holds a class of the column's states so far. ``grams`` are only shown to ``group``.
+    """
+    shapes, exponent, cores = np.ones((1, 1, 1)), slab.exponent, []
+    for core, gram in zip(slab.cores, grams, strict=True):
+        left, _, states, right = core.shape
+        by_state = core.transpose(2, 0, 1, 3).reshape(states, left, -1)
+        halves = (shapes[:, None] @ by_state).reshape(len(shapes), states, -1, right)
+        images = by_state.reshape(states, -1, right).swapaxes(1, 2) @ halves
+        images = images.reshape(-1, right, right) + TINY
+        if states > 1:
+            classes, weights = group(images.copy(), gram)
+            check(classes.shape == weights.shape == (len(images),), "every image needs a class and a weight")
+            check(classes.dtype.kind in "iu" and weights.dtype == float, "classes or weights have the wrong type")
+            check(np.all((weights >= LEAST_WEIGHT) & (weights <= 1)), "a weight is out of range")
+            members = classes == np.unique(classes)[:, None]
+            cores.append((members * weights).T.reshape(len(shapes), states, -1))
+            images /= weights[:, None, None] ** 2
+            images = np.array([images[member].max(axis=0) for member in members])
+        shapes, exponent = _below_one(images, exponent)
+    return Train(cores, np.sqrt(SLACK * shapes.ravel()), exponent)
+
+
+class _Carried(NamedTuple):
+    """A residual of norm at most 2**``log2_error``, times the ``slab`` of the blocks that came after it."""
+
+    log2_error: float
+    slab: Block
 
 
 class Envelope(Padded):
-    """Pads each train by the envelope (21) of its residual.
+    """Sweeps forward, and pads for a residual once ``depth`` blocks have followed it, (D5).
 
-    ``joins(sites)`` proposes the joins of one product: it gets a site's number and the images on its left side, or
-    its step and those on its right side. ``left[k]`` encloses what lies to the left of site k.
+    ``depth`` may be changed between blocks. ``log2_exact`` bounds the norms of the exact products, (D6). ``pads`` are
+    those of the last block, for the oldest residual first, and ``unpadded`` is the train without them.
     """
 
-    def __init__(
-        self,
-        matrices: Matrices,
-        forward: bool,
-        joins: Callable[[list[Site]], Callable[[int, Step | None, np.ndarray], Join]],
-    ) -> None:
-        super().__init__(matrices, forward)
-        self._joins = joins
+    def __init__(self, matrices: Matrices, group: Grouping, depth: int = 1) -> None:
+        super().__init__(matrices, True)
+        self.depth, self._group = depth, group
+        self.pads: list[Train] = []
+        self.unpadded = self.train
+        self._carried: list[_Carried] = []
 
-    def _begin(self, sites: list[Site]) -> None:
-        super()._begin(sites)
-        self._join, self.left, self._right = self._joins(sites), [START], START
-        for k, site in enumerate(sites[:-1]):
-            self.left.append(enclose(self.left[k], site, partial(self._join, k, None)))
-        self._terms: list[tuple[np.ndarray, np.ndarray, int]] = []
+    def _finish(self, block: Block, train: Train) -> Train:
+        carried = [_Carried(error, slab_of(slab, block)) for error, slab in self._carried]
+        carried += [_Carried(error, block) for error in self.log2_errors[-1:]]
+        due = max(len(carried) + 1 - self.depth, 0)
+        padded, pads, sizes = train, [], []
+        for number, (error, slab) in enumerate(carried):
+            slab = _mirrored(slab) if train.mirrored else slab  # a pad's cores run the same way as its train's
+            grams, norm = grams_of(slab)
+            sizes.append(error + norm)
+            if number < due:
+                shape, whole = column_norms(slab, grams, self._group), math.floor(error)
+                pads.append(
+                    Train(shape.cores, shape.tail * 2 ** (error - whole), shape.exponent + whole, train.mirrored)
+                )
+                padded = plus(padded, pads[-1])
+        Residuals._finish(self, block, train)
+        self.log2_exact.append(log2_sum([self.log2_sizes[-1], *sizes]))
+        self._carried, self.pads, self.unpadded = carried[due:], pads, train
+        return padded
 
-    def _record(self, k: int, step: Step) -> None:
-        super()._record(k, step)
-        left, right = self.left[k], self._right
-        bound, chain = local_bound(left, step, right), np.eye(len(right.shapes))[:, None]
-        if step.basis is not None:
-            core = step.basis.reshape(len(step.basis), -1, step.before.shape[1]).T
-            self._right = enclose(right, Site(core, None), partial(self._join, k, step))
-            chain = self._right.chain
-        self._terms.append((chain, bound, left.exponent + step.exponent + right.exponent))
-
-    def _pad(self, train: Train) -> Train:
-        """Its bond holds a class on the right until the site of the term is passed, and then a class on the left."""
-        top = max(exponent + math.frexp(bound.max())[1] for _, bound, exponent in self._terms)
-        lefts = [np.zeros((0, 1, 1)), *(enclosure.chain.T for enclosure in self.left[:0:-1])]
-        cores, waiting = [], None
-        for (right, bound, exponent), left in zip(self._terms, lefts, strict=True):
-            # The core is [[right chain, this site's term], [0, left chain]], for each state.
-            core = np.zeros((len(right) + len(left), right.shape[1], right.shape[2] + bound.shape[2]))
-            core[: len(right)] = np.concatenate([right, np.ldexp(bound, exponent - top) + TINY], axis=2)
-            core[len(right) :, :, right.shape[2] :] = left
-            if waiting is not None:  # a site with one state leaves no core, so it is multiplied into the next
-                core = SLACK * np.tensordot(waiting, core, 1) + TINY
-            waiting = core[:, 0] if core.shape[1] == 1 else None
-            cores += [core] * (waiting is None)
-        tail = np.eye(cores[-1].shape[2])[-1] if waiting is None else waiting[:, -1]
-        return Train(cores, tail, top)
+    def _log_bounds(self) -> Interval:
+        return Interval(upper=math.log(2) * self.log2_exact[-1])
