@@ -30,7 +30,7 @@ _MOST_ENTRIES = 2**22
 
 
 def envelope_passes(context: Context, gauged: Gauged) -> Tasks[None]:
-    """A cold model first gets a gauge in which its blocks magnify the pads little."""
+    """A gauge that was balanced for a cold model's trains alone is first balanced for its blocks too."""
     plan, costs = gauged.plan, envelope_costs(gauged.plan)
     if not plan.cut_bits and context.options.certificate == "auto":
         return
@@ -38,7 +38,8 @@ def envelope_passes(context: Context, gauged: Gauged) -> Tasks[None]:
     share = tuning.ENVELOPE_TOTAL / plan.layout.n_blocks
     rank = tuning.ENVELOPE_CLASSES + gauged.trend.rank_for(share * math.exp(-gain))
     padding = Padding("envelope", EnvelopeGuide, costs, share, rank, balanced_with_blocks)
-    yield from passes_with(replace(padding, mends_first=context.coupling.halvings > 0), context, gauged)
+    mends_first = context.coupling.halvings > 0 and gauged.gauge == "balanced"
+    yield from passes_with(replace(padding, mends_first=mends_first), context, gauged)
 
 
 def envelope_costs(plan: SweepPlan) -> np.ndarray:

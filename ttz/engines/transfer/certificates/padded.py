@@ -12,7 +12,7 @@ from ttz.core.proof.estimate import Estimate
 from ttz.engines.transfer import tuning
 from ttz.engines.transfer.certificates.guides import PaddedGuide, ResidualGuide, residual_costs
 from ttz.engines.transfer.context import Context
-from ttz.engines.transfer.gauge.probes import rebalanced
+from ttz.engines.transfer.gauge.probes import rebalanced, work_of_round
 from ttz.engines.transfer.proof.matrices import Matrices
 from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.sweep.gauged import Gauged
@@ -25,8 +25,8 @@ from ttz.engines.transfer.tasks import Task, Tasks, proof_task, step_size
 
 _MOST_PADDED_SWEEPS, _MOST_PLAIN_SWEEPS = 5, 8
 
-_PLAIN_RISK = 0.25
-"""Once a padded sweep is through, its certificate is far more likely to succeed than one that is untried."""
+_PLAIN_RISK = 0.02
+"""Once a padded sweep is through, the sweep that completes it goes before any other certificate's work."""
 
 _TYPICAL = 0.25
 """Where the blocks of a sweep have different truncation errors, this quantile of them stands for all."""
@@ -55,12 +55,14 @@ class _Reading(NamedTuple):
 
     ``share`` is the radius over the value, and ``overshoot`` the padded sweep's own upper bound over it. ``gains`` has
     the radius for a unit relative residual, for each block from the last on. ``worst`` has the largest term.
+    ``noise`` is the part of ``share`` that comes from floating point, and not from truncation.
     """
 
     share: float
     overshoot: float
     gains: np.ndarray
     worst: int = 0
+    noise: float = -math.inf
 
 
 def padded_passes(context: Context, gauged: Gauged) -> Tasks[None]:
@@ -70,7 +72,7 @@ def padded_passes(context: Context, gauged: Gauged) -> Tasks[None]:
         spare = -1 if gauged.gauge == "balanced" else 2  # a model that needed a learned gauge stays mismatched
         eps = clip_eps(2 ** (spare - min(plan.cut_bits, 200) / 2) / plan.layout.n_blocks, 1e-5, 10 * FINEST)
         padding = Padding("padded", PaddedGuide, residual_costs(plan), eps, gauged.trend.rank_for(eps), rebalanced)
-        risk = 1 + max(plan.cut_bits - tuning.SAFE_PADDED_BITS, 0.0) / 4
+        risk = 1 + max(plan.cut_bits - tuning.SAFE_PADDED_BITS, 0.0) / 8
         yield from passes_with(replace(padding, risk=risk), context, gauged)
 
 
@@ -79,6 +81,7 @@ def passes_with(padding: Padding, context: Context, gauged: Gauged) -> Tasks[Non
     is_mended, last_work, last_share = padding.mends_first, 0.0, math.inf
     if padding.mends_first:
         finish = _upper_task(padding, context, gauged, 0.0).work_to_finish
+        finish = None if finish is None else finish + work_of_round(context, gauged.plan)
         gauged = yield from _forecasting(padding.mend(context, gauged), finish)
     for _ in range(_MOST_PADDED_SWEEPS):
         upper = yield _upper_task(padding, context, gauged, last_work)
@@ -141,10 +144,10 @@ def _plain_passes(name: str, context: Context, gauged: Gauged, upper: Sweep, is_
         run = partial(_first_order_pass, name, context, gauged, upper, np.minimum(coarser * wanted, max(eps, 0.01)))
         action = f"a sweep with bounded residuals, to {size.eps:.0e}"
         task = proof_task(action, size, run, last_work, coarser * context.tol)
-        plain = (yield replace(task, risk=_PLAIN_RISK)).sweeps[0]
+        plain = (yield replace(task, risk=1.0 if last_work else _PLAIN_RISK)).sweeps[0]
         before, reading, trend, last_work = reading, _read(plain, upper), _trend(plain), plain.work
         are_pads_large = max(reading.overshoot, reading.gains[reading.worst] - gains[reading.worst]) > tuning.PAD_SLACK
-        is_stuck = plain.capped or context.options.eps is not None or wanted[reading.worst] <= FINEST
+        is_stuck = plain.capped or context.options.eps is not None or reading.noise > reading.share - 0.5
         is_stuck |= coarser == 1 and reading.share > before.share - 0.7
         if (are_pads_large and not is_last) or (is_stuck and not plain.short_of_work):
             break
@@ -198,7 +201,10 @@ def _read(plain: Sweep, upper: Sweep) -> _Reading:
     worst = int(np.argmax(bounds + own.log2_errors))
     if sign <= 0:
         return _Reading(math.inf, math.inf, gains, worst)
-    return _Reading(own.log_radius(facing) - value, most - value, gains, worst)
+    noise = np.maximum(np.exp2(np.subtract(own.log2_errors, own.log2_sizes)) - 1.5 * np.array(plain.losses), 1e-300)
+    return _Reading(
+        own.log_radius(facing) - value, most - value, gains, worst, np.logaddexp.reduce(gains + np.log(noise))
+    )
 
 
 def _residuals(sweep: Sweep) -> Residuals:
