@@ -146,7 +146,7 @@ def test_the_bar_is_on_only_on_a_terminal(run, monkeypatch):
 def test_the_commands_of_the_docs_run(run, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    commands = re.findall(r"^ttz (.*)", (ROOT / "docs" / "cli.md").read_text(), re.MULTILINE)
+    commands = re.findall(r"^ttz (.*)", (ROOT / "docs" / "reference" / "cli.md").read_text(), re.MULTILINE)
     assert len(commands) > 5 and [run(*shlex.split(command))[0] for command in commands] == [0] * len(commands)
 
 

@@ -44,7 +44,7 @@ def partition_function(model: MRF | SpinModel, method: str = "auto", **options: 
         ``"sum_all"``, ``"taylor"``, ``"n_vicinity"``, ``"tap"``, ``"adaptive_tap"``, ``"bp"`` and ``"ais"`` return
         their published estimate, with infinite bounds. ``"smc"`` estimates by population annealing.
     **options
-        Each method owns its options (see ``docs/methods.md``). The most used are:
+        Each method owns its options (see ``docs/guide/methods.md``). The most used are:
 
         tol : float, default 1e-6
             The wanted width, for the methods that prove both bounds.

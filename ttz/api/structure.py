@@ -213,7 +213,7 @@ def with_evidence_as_zeros(model: MRF, kept: Mapping[int, int]) -> MRF | None:
 
 
 class EntryMap:
-    """Where the entries of a model's graph stand in a row of its tables. docs/plans.md's proof relies on this."""
+    """Where the entries of a model's graph stand in a row of its tables. docs/proofs/batches.md relies on this."""
 
     def __init__(self, model: MRF) -> None:
         self.model, self.size = model, sum(group.tables.size for group in model.groups)
@@ -236,7 +236,7 @@ class EntryMap:
         return [rows[..., places.tables] for places in self._places[0].groups], rows[..., self._places[1]]
 
     def graph_of(self, row: np.ndarray) -> FactorGraph:
-        """The graph of the model with this row of checked log weights: docs/guarantee.md, (G1)."""
+        """The graph of the model with this row of checked log weights: docs/proofs/guarantee.md, (G1)."""
         stacks, constants = self.gather(row)
         constant = math.fsum(constants.tolist())
         error = SLACK * UNIT * abs(constant) if math.isfinite(constant) else 0.0

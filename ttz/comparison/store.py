@@ -1,4 +1,4 @@
-"""The output file of a comparison, from which a later run resumes. docs/compare.md gives the format.
+"""The output file of a comparison, from which a later run resumes. docs/guide/compare.md gives the format.
 
 A spreadsheet rounds numbers and rewrites what looks like a date. So all that resuming needs is packed into one word
 in the column ``record``, which it leaves alone; the other columns are for readers.

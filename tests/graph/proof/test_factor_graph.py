@@ -1,4 +1,4 @@
-"""(G1) of docs/guarantee.md, in ball arithmetic."""
+"""(G1) of docs/proofs/guarantee.md, in ball arithmetic."""
 
 import numpy as np
 import pytest

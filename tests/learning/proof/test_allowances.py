@@ -1,4 +1,4 @@
-"""Each inequality of docs/likelihood.md in exact arithmetic, on inputs that make its rounding add up."""
+"""Each inequality of docs/proofs/likelihood.md in exact arithmetic, on inputs that make its rounding add up."""
 
 import itertools
 import math

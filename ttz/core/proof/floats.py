@@ -6,7 +6,7 @@ UNIT = 2.0**-53
 """Relative error of one correctly rounded operation."""
 
 FUNCTION_ERROR = 8 * UNIT
-"""Relative error allowed to the elementary functions that docs/guarantee.md lists: four units in the last place."""
+"""Relative error allowed to the elementary functions of docs/proofs/guarantee.md: four units in the last place."""
 
 SLACK = 1.001
 """Covers second-order terms, and a bound's own arithmetic, while a term meets fewer than 10**12 roundings."""

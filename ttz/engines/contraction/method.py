@@ -1,4 +1,4 @@
-"""``method="exact"``: ln Z, marginals and samples by contraction. docs/exact.md has the error analysis."""
+"""``method="exact"``: ln Z, marginals and samples by contraction. docs/proofs/exact.md has the error analysis."""
 
 import math
 from concurrent.futures import Executor

@@ -14,7 +14,7 @@ _CHOICES = {
 
 @dataclass(frozen=True, kw_only=True)
 class TTOptions(IntervalOptions):
-    """Options of ``method="tt"``; docs/sweep.md describes them."""
+    """Options of ``method="tt"``; docs/reference/tt.md describes them."""
 
     eps: float | None = None
     max_rank: int | None = None

@@ -1,6 +1,6 @@
 """Bounds that take one look at each table, so that even the smallest budget gets an interval.
 
-This is proof code: it knows no budget. The equations are those of docs/wmb.md.
+This is proof code: it knows no budget. The equations are those of docs/proofs/wmb.md.
 """
 
 import math

@@ -35,7 +35,7 @@ class FactorGraph:
 
     @classmethod
     def from_model(cls, model: MRF) -> "FactorGraph":
-        """Apply the evidence and take logs: docs/guarantee.md, (G1). A group's ``index`` has its factors' numbers."""
+        """Apply the evidence and take logs: docs/proofs/guarantee.md, (G1). A group's ``index`` numbers its factors."""
         fixed = np.where(model.cardinalities == 1, 0, -1)
         fixed[list(model.evidence)] = list(model.evidence.values())
         groups, error, constant = [], model.log_error, 0.0

@@ -1,1 +1,1 @@
-"""What the bounds on a log-likelihood rest on. docs/likelihood.md has the equations."""
+"""What the bounds on a log-likelihood rest on. docs/proofs/likelihood.md has the equations."""

@@ -1,4 +1,4 @@
-"""A TT-matrix times a train, rounded in one pass that never forms the product's cores: docs/guarantee.md, (1) to (3).
+"""A TT-matrix times a train, rounded in one pass without forming its cores: docs/proofs/guarantee.md, (1) to (3).
 
 Write g_k for core k of the exact product, whose bonds pair the train's with the matrix's. From the right end, with
 T the matrix carried so far, the pass forms B = g_k T, is given rows Q_k, and carries on B Q_k^T.

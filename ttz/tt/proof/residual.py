@@ -1,4 +1,4 @@
-"""A bound on the 2-norm residual of one rounded product, floating point included: docs/guarantee.md, (4) to (9).
+"""A bound on the 2-norm residual of one rounded product, floating point included: docs/proofs/guarantee.md, (4) to (9).
 
 All arrays are float64. Operators must lie in [0, 1], and cores and the tail within ``LARGEST``.
 """

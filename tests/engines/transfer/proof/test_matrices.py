@@ -1,4 +1,4 @@
-"""Each equation of docs/matrices.md, in ball or exact arithmetic, for proposals that are random or hostile."""
+"""Each equation of docs/proofs/matrices.md, in ball or exact arithmetic, for proposals that are random or hostile."""
 
 import itertools
 import math

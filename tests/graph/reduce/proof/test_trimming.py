@@ -1,4 +1,4 @@
-"""(M12) and (M13) of docs/matrices.md, in ball or exact arithmetic."""
+"""(M12) and (M13) of docs/proofs/matrices.md, in ball or exact arithmetic."""
 
 import math
 from fractions import Fraction

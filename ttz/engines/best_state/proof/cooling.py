@@ -1,4 +1,4 @@
-"""An upper bound from ln Z at a low temperature: equation (4) of docs/best-state.md."""
+"""An upper bound from ln Z at a low temperature: equation (4) of docs/proofs/best-state.md."""
 
 import math
 import sys

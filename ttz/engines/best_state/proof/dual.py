@@ -1,4 +1,4 @@
-"""An upper bound from moving log weight between tables and their variables: equation (1) of docs/best-state.md."""
+"""An upper bound from moving log weight between tables and their variables: docs/proofs/best-state.md, (1)."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The largest log weight by a contraction that adds and maximises: equation (3) of docs/best-state.md."""
+"""The largest log weight by a contraction that adds and maximises: equation (3) of docs/proofs/best-state.md."""
 
 import math
 from collections.abc import Callable

@@ -1,6 +1,6 @@
 """One contraction for a whole batch: the members are the states of one more variable, which is never summed out.
 
-The equations are those of docs/plans.md.
+The equations are those of docs/proofs/batches.md.
 """
 
 import math

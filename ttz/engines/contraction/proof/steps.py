@@ -1,4 +1,4 @@
-"""A proposed tree and slicing, checked and turned into batched matrix products: equation (1) of docs/exact.md."""
+"""A proposed tree and slicing, checked and turned into batched matrix products: docs/proofs/exact.md, (1)."""
 
 import itertools
 import math

@@ -1,4 +1,4 @@
-"""The sum over all slices of a contraction, and the interval that covers its rounding. See docs/exact.md."""
+"""The sum over all slices of a contraction, and the interval that covers its rounding. See docs/proofs/exact.md."""
 
 import math
 from dataclasses import dataclass

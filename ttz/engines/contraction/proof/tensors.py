@@ -2,7 +2,7 @@
 
 A tensor is ``values * 2**exponent``. A narrow one has one exponent, and bounds on its values that show beforehand
 whether a product stays within float64. A wide one has an exponent for each entry. Either way every entry of a
-result has a relative error of at most ``step.k + STEP_ROUNDINGS`` units: equation (3) of docs/exact.md.
+result has a relative error of at most ``step.k + STEP_ROUNDINGS`` units: equation (3) of docs/proofs/exact.md.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Bounds on the Gaussian integral of a spin model on the real line. Equations: docs/estimator-bounds.md.
+"""Bounds on the Gaussian integral of a spin model on the real line. Equations: docs/proofs/estimator-bounds.md.
 
 With A = diag(lam) - J, ln Z = n ln(2 pi) / 2 - ln det(A) / 2 + h' inv(A) h / 2. Steering proposes a mean m, and a
 triangular X for which X A X' is near the identity. Any proposal gives a true interval.

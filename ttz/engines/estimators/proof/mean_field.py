@@ -1,4 +1,4 @@
-"""The lower bound on ln Z that any independent distribution proves. Equations: docs/estimator-bounds.md."""
+"""The lower bound on ln Z that any independent distribution proves. Equations: docs/proofs/estimator-bounds.md."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The last step of each of the estimators' bounds. Equation numbers are those of docs/estimator-bounds.md."""
+"""The last step of each of the estimators' bounds. Equation numbers are those of docs/proofs/estimator-bounds.md."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""A graph cut into blocks that share no table: equation (12) of docs/wmb.md.
+"""A graph cut into blocks that share no table: equation (12) of docs/proofs/wmb.md.
 
 A table that spans blocks is replaced by its maximum over all its variables but one. That can only raise ln Z, and
 raises it by at most the largest gap between the two tables.

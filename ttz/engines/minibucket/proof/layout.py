@@ -1,4 +1,4 @@
-"""Proposed orders and partitions, checked and laid out for elimination: equation (1) of docs/wmb.md.
+"""Proposed orders and partitions, checked and laid out for elimination: equation (1) of docs/proofs/wmb.md.
 
 Each round eliminates variables that share no table. All tables live in one flat array, the *store*: first the
 graph's, then each round's cost shifts and messages. An input of a mini-bucket is an offset into the store with one

@@ -18,7 +18,7 @@ _INNER_ENTRIES = 1 << 10
 
 
 class Elimination:
-    """Bounds on ln Z of a graph's tables, from above (``side`` 1) or below (-1). See docs/wmb.md.
+    """Bounds on ln Z of a graph's tables, from above (``side`` 1) or below (-1). See docs/proofs/wmb.md.
 
     Every table in the ``store`` has its largest entry at 0, so no sum cancels and rounding errors are relative. What
     was taken off goes to the bound's constant. Others may read the store, but not write to it.

@@ -1,4 +1,4 @@
-"""Three ways to bound a split bucket: Hölder's inequality, its reverse, and Jensen's. See docs/wmb.md.
+"""Three ways to bound a split bucket: Hölder's inequality, its reverse, and Jensen's. See docs/proofs/wmb.md.
 
 A rule is a proposal for one round. ``holds`` checks every condition of its inequality, exactly. ``offsets`` has each
 variable's first row in an array with one row for each state.

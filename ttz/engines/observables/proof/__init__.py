@@ -1,1 +1,1 @@
-"""Why a few intervals around ln Z enclose a mean. Equation numbers are those of docs/estimator-bounds.md."""
+"""Why a few intervals around ln Z enclose a mean. Equation numbers are those of docs/proofs/estimator-bounds.md."""

@@ -1,1 +1,1 @@
-"""What is proved about a sum of Pfaffians. The equations are in docs/planar.md."""
+"""What is proved about a sum of Pfaffians. The equations are in docs/proofs/planar.md."""

@@ -1,4 +1,4 @@
-"""A ball around the Pfaffian of a sparse matrix, from any proposed factorisation: docs/planar.md, (P13) to (P19).
+"""A ball around the Pfaffian of a sparse matrix, from any factorisation: docs/proofs/planar.md, (P13) to (P19).
 
 A multifrontal elimination gives K + E = L J L^T, with a bound on each row of E. A second pass, from the last front to
 the first, bounds the columns of the inverse of L. Together they bound what E does to the Pfaffian.

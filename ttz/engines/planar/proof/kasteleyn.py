@@ -1,4 +1,4 @@
-"""Z of an embedded network as a sum of Pfaffians: docs/planar.md, (P5) to (P9)."""
+"""Z of an embedded network as a sum of Pfaffians: docs/proofs/planar.md, (P5) to (P9)."""
 
 import math
 from collections.abc import Callable, Sequence

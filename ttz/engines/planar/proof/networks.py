@@ -1,4 +1,4 @@
-"""Ising and dimer models as weighted graphs, and how they are read from log tables: docs/planar.md, (P1) to (P3)."""
+"""Ising and dimer models as weighted graphs, read from log tables: docs/proofs/planar.md, (P1) to (P3)."""
 
 import math
 from dataclasses import dataclass, replace

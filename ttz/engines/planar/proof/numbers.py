@@ -1,4 +1,4 @@
-"""The two kinds of number that the elimination runs on, and their rounding errors: docs/planar.md, (P10) to (P12).
+"""The two kinds of number of the elimination, and their rounding errors: docs/proofs/planar.md, (P10) to (P12).
 
 An array of numbers is a float64 array with one more axis in front, for the *limbs*. Limb t counts ``BASE``^-t. Errors
 are counted in units of 2^-bits.

@@ -12,7 +12,7 @@ its speed. ``plan.make_plan`` is the entry point. It goes through these modules:
 
 ``states`` and ``walls`` change the graph itself, before any of this. ``tuning`` holds the tuned numbers.
 
-The terms are those of docs/matrices.md:
+The terms are those of docs/proofs/matrices.md:
 
 block
     One transfer matrix, as a TT-matrix. A *cut* lies between two blocks, and a *sweep* is their product from one end.

@@ -1,4 +1,4 @@
-"""Bounds on the blocks' spectral norms, for the second-order certificate: docs/guarantee.md, (15) and (16).
+"""Bounds on the blocks' spectral norms, for the second-order certificate: docs/proofs/guarantee.md, (15) and (16).
 
 A block's spectral norm is at most a root of the trace of a ring of its copies. That trace is summed exactly, along the
 row, so its cost grows with the ring and only linearly with the width.

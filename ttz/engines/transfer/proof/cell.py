@@ -1,4 +1,4 @@
-"""One core of a block's TT-matrix, as the contraction of the few tables in its cell. See docs/matrices.md."""
+"""One core of a block's TT-matrix, as the contraction of the few tables in its cell. See docs/proofs/matrices.md."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The entrywise certificate, which holds at any width: docs/guarantee.md, (22) to (24).
+"""The entrywise certificate, which holds at any width: docs/proofs/guarantee.md, (22) to (24).
 
 At each bond, the cores to one side map that side's states to a positive multiple of a point in a :class:`Cover`. If a
 local error is at most eta times the local value for all points of the two covers, then, the operator being

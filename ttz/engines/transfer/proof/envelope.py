@@ -1,4 +1,4 @@
-"""The envelope certificate, which pads for each residual a few blocks later: docs/envelope.md, (D1) to (D6).
+"""The envelope certificate, which pads for each residual a few blocks later: docs/proofs/envelope.md, (D1) to (D6).
 
 A residual d of norm at most delta, multiplied by a slab M of the next blocks, is at most delta times the norm of M's
 column in every entry. Those column norms follow the shape of the train far better than a constant does.

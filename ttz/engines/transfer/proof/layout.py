@@ -1,4 +1,4 @@
-"""Tables dealt out to cells, and the check that the cells, joined side to side, sum to Z. See docs/matrices.md."""
+"""Tables dealt out to cells, and the check that the joined cells sum to Z. See docs/proofs/matrices.md."""
 
 from typing import NamedTuple
 

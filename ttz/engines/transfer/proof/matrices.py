@@ -1,4 +1,4 @@
-"""The TT-matrices of a layout's blocks. Their product is Z: docs/matrices.md, (M9) to (M11)."""
+"""The TT-matrices of a layout's blocks. Their product is Z: docs/proofs/matrices.md, (M9) to (M11)."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The check that the blocks read the same from both ends, so that one sweep serves for two: docs/guarantee.md, (S6)."""
+"""A check that the blocks read the same both ways, so one sweep serves for two: docs/proofs/guarantee.md, (S6)."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The scalar product of two trains, with or without a block between them: docs/guarantee.md, (S2) and (S3)."""
+"""The scalar product of two trains, with or without a block between them: docs/proofs/guarantee.md, (S2) and (S3)."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Residuals in the 2-norm, and a padded sweep that stays above the exact one: docs/guarantee.md, (11) to (14)."""
+"""Residuals in the 2-norm, and a padded sweep above the exact one: docs/proofs/guarantee.md, (11) to (14)."""
 
 import math
 

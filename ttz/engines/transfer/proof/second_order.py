@@ -1,4 +1,4 @@
-"""The second-order certificate: docs/guarantee.md, (S1) to (S6).
+"""The second-order certificate: docs/proofs/guarantee.md, (S1) to (S6).
 
 The trains of one sweep measure what the roundings of the opposite sweep did to Z, and that is taken back. What remains
 is a sum of products of two rounding errors, each times the norm of the blocks that lie between the two.

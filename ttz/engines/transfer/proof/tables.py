@@ -1,7 +1,7 @@
 """A graph's factors as non-negative tables with entries at most 1, and how far that can move ln Z.
 
 A *label* is an index that is summed over: a variable, or the index that a split brings in. A *stack* holds tables
-of one shape, on its last axis. The equations are those of docs/matrices.md.
+of one shape, on its last axis. The equations are those of docs/proofs/matrices.md.
 """
 
 import math

@@ -3,7 +3,7 @@
 A literal ``(variable, mask)`` says that the variable's state is one of the bits of ``mask``, and a clause says that
 one of its literals holds. The search is the usual one (two watched literals, learning at the first unique implication
 point, activities, saved states, restarts), with resolution on sets: the pivot's masks intersect and the others unite.
-A learnt clause is a resolvent, so a refutation proves that Z = 0: equation (15) of docs/exact.md.
+A learnt clause is a resolvent, so a refutation proves that Z = 0: equation (15) of docs/proofs/exact.md.
 """
 
 import heapq

@@ -1,4 +1,4 @@
-"""Parts of a graph that share no variable, so that their ln Z add up: equation (16) of docs/exact.md."""
+"""Parts of a graph that share no variable, so that their ln Z add up: equation (16) of docs/proofs/exact.md."""
 
 from collections.abc import Callable
 

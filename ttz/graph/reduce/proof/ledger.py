@@ -1,7 +1,7 @@
 """The arithmetic of simplification, with the constants that it takes out and the rounding error that it runs up.
 
 Changing every entry of one log table by at most e changes the log weight of every state, and so ln Z, by at most e.
-The errors of all steps therefore add. The equations are those of docs/exact.md.
+The errors of all steps therefore add. The equations are those of docs/proofs/exact.md.
 """
 
 import math

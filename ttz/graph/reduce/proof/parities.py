@@ -1,4 +1,4 @@
-"""Tables that are linear equations modulo 2, taken out as such and written back: (17) to (19) of docs/exact.md.
+"""Tables that are linear equations modulo 2, taken out as such and written back: (17) to (19) of docs/proofs/exact.md.
 
 A long parity check reaches ttz as a chain or tree of small tables with variables of its own. How that was laid out
 decides the width of the graph, though it has nothing to do with the model. Any rules may be applied, in any order.

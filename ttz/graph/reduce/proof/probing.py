@@ -17,7 +17,7 @@ MAX_ENTRIES = 2**14
 
 
 class Prober:
-    """A variable's domain is a bit mask of the states that it may still take. Equation (14) of docs/exact.md.
+    """A variable's domain is a bit mask of the states that it may still take. Equation (14) of docs/proofs/exact.md.
 
     Following stops early once ``visits`` to tables pass ``limit``, which finds less but nothing false. The caller
     may set both. ``on_scan`` hears of each scan of a table, with the number of coordinates in it.

@@ -66,7 +66,7 @@ class Pruned:
 
 
 def prune_while(graph: FactorGraph, go_on: Callable[[int, tuple[int, ...]], bool]) -> Pruned:
-    """Remove each state for which some table has only zeros left: equation (14) of docs/exact.md. ln Z stays.
+    """Remove each state for which some table has only zeros left: equation (14) of docs/proofs/exact.md. ln Z stays.
 
     ``go_on(count, shape)`` is asked before each look at some tables. A state that is left in is harmless.
     """

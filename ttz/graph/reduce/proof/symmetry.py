@@ -1,4 +1,4 @@
-"""A graph that does not change when every state is moved on by one: equation (20) of docs/exact.md."""
+"""A graph that does not change when every state is moved on by one: equation (20) of docs/proofs/exact.md."""
 
 import math
 from dataclasses import replace

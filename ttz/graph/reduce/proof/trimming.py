@@ -1,4 +1,4 @@
-"""Drop states of little weight, and charge for them. See docs/matrices.md."""
+"""Drop states of little weight, and charge for them. See docs/proofs/matrices.md."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""A model whose tables see only the differences of neighbours, rewritten on those differences: docs/sweep.md, (W1).
+"""A model whose tables see only neighbours' differences, rewritten on those differences: docs/proofs/walls.md, (W1).
 
 Any edges, anchors and cycles may be proposed. A ``NoProofError`` refuses those that would change Z.
 """
