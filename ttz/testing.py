@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from ttz.api.methods import get_method
 from ttz.api.solve import check_model, partition_function
+from ttz.core.arguments import flag, whole_number
 from ttz.core.budget import BudgetError
 from ttz.core.claims import Claim, read_claim
 from ttz.core.errstate import default_errstate
 from ttz.core.options import check_number
 from ttz.core.proof.interval import Interval
-from ttz.models.arguments import flag, whole_number
 from ttz.models.as_code import as_code
 from ttz.models.builders import grid, torus
 from ttz.models.mrf import MRF

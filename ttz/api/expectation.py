@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ttz.api.methods import get_method
 from ttz.api.prepared import open_solver
 from ttz.core import prices
+from ttz.core.arguments import flag, is_unordered
 from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.result import format_bound
@@ -17,7 +18,6 @@ from ttz.engines.observables.expectation import find_mean
 from ttz.engines.observables.pivots import avoiding_new_links
 from ttz.engines.observables.proof.tilts import place
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.models.arguments import flag, is_unordered
 from ttz.models.mrf import MRF
 from ttz.models.spin import SpinModel
 

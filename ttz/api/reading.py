@@ -5,9 +5,9 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from ttz.core.arguments import is_truth_value
 from ttz.core.budget import GRACE_BYTES
 from ttz.core.options import OptionError
-from ttz.models.arguments import is_truth_value
 from ttz.models.files import evidence_beside, read_model
 from ttz.models.files.beside import warn_of_unused_evidence
 from ttz.models.mrf import MRF

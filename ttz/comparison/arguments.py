@@ -10,8 +10,8 @@ import numpy as np
 from ttz.api.batches import Source
 from ttz.api.methods import get_method
 from ttz.comparison.entrants import RANDOM_METHODS, Entrant, GivenColumn, OwnMethod, UserFunction, function_name
+from ttz.core.arguments import in_given_order, is_integer, is_unordered, labelled_axes
 from ttz.core.options import IntervalOptions, OptionError, Options, check_count
-from ttz.models.arguments import in_given_order, is_integer, is_unordered, labelled_axes
 
 Spec = str | Callable | tuple[str | Callable, Mapping[str, Any]]
 """A method's name or a function, perhaps paired with its own options."""

@@ -3,25 +3,21 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+from ttz.core.arguments import flag, is_integer, is_real, is_truth_value
 
 
 class OptionError(TypeError, ValueError):
     """An option is unknown to the method, or has a value that it cannot take."""
 
 
-def _is_number(value: object, kind: type) -> bool:
-    """Flags are no numbers. Nor are NumPy's durations, which pass for integers and would lose their unit."""
-    return isinstance(value, kind) and not isinstance(value, bool | np.timedelta64)
-
-
 def check_number(name: str, value: Any, *, zero: bool = False) -> None:
     """Require a real number above 0, or from 0 on with ``zero``."""
     try:
-        number = float(value) if _is_number(value, Real) else math.nan
+        number = float(value) if is_real(value) else math.nan
     except OverflowError:
         raise OptionError(f"{name} is beyond the range of float64, which ends near 1.8e308") from None
     if not (number > 0 or (zero and number == 0 and value >= 0)):
@@ -30,26 +26,25 @@ def check_number(name: str, value: Any, *, zero: bool = False) -> None:
 
 def check_count(name: str, value: Any, *, least: int = 1, bits: float = 63) -> None:
     """Require an integer of at least ``least``, that fits in ``bits``."""
-    if _is_number(value, Integral) and int(value).bit_length() > bits:
+    if is_integer(value) and int(value).bit_length() > bits:
         raise OptionError(f"{name} is beyond the range of {bits + 1}-bit integers")
-    if not _is_number(value, Integral) or int(value) < least:
+    if not is_integer(value) or int(value) < least:
         raise OptionError(f"{name} must be an integer of {least} or more, not {value!r}")
 
 
 def check_flag(name: str, value: object) -> None:
     """Require True or False."""
-    if not isinstance(value, bool | np.bool_):
-        raise OptionError(f"{name} must be True or False, not {value!r}")
+    flag(value, name, OptionError)
 
 
 def _native(value: Any) -> Any:
     """A number as Python's own type. Arithmetic on ``np.int8(100)`` or ``np.float16(2000)`` would overflow."""
-    if _is_number(value, Integral):
+    if is_integer(value):
         return int(value)
-    if _is_number(value, Real):
+    if is_real(value):
         with suppress(OverflowError):
             return float(value)
-    return bool(value) if isinstance(value, np.bool_) else value
+    return bool(value) if is_truth_value(value) else value
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ttz.core import prices
+from ttz.core.arguments import in_given_order, labelled_axes
 from ttz.core.budget import Budget
 from ttz.learning.family import Features, LogLinear
 from ttz.learning.proof.layout import HIDDEN
 from ttz.learning.sharing import WeightIndex
-from ttz.models.arguments import in_given_order, labelled_axes
 
 PIECE = 2**20
 """Entries in one working array. A dozen such arrays fit in the margin of any memory limit."""

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ttz.core.arguments import check_plain_array, flag, whole_number
 from ttz.core.errstate import default_errstate
 from ttz.learning.proof.layout import Layout
 from ttz.learning.proof.tables import Contributions
 from ttz.learning.sharing import WeightIndex
 from ttz.learning.terms import CheckedTerm, Term, read_term
-from ttz.models.arguments import check_plain_array, flag, whole_number
 from ttz.models.checks import check_whole_logs, real_array, state_counts
 from ttz.models.mrf import MRF
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ttz.core.arguments import check_plain_array, holds_truth_value, is_truth_value, is_unordered, whole_number
 from ttz.learning.sharing import TermWeights
-from ttz.models.arguments import check_plain_array, holds_truth_value, is_truth_value, is_unordered, whole_number
 from ttz.models.checks import check_entries, check_whole_logs, real_array
 
 

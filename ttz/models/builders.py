@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ttz.core.arguments import check_plain_array, flag, in_given_order, whole_number
 from ttz.core.errstate import default_errstate
-from ttz.models.arguments import check_plain_array, flag, in_given_order, whole_number
 from ttz.models.assembly import COSINE_ERROR, SPINS, cosines, pattern_model, site_and_edge_groups, two_state_model
 from ttz.models.checks import check_entries, check_whole_logs, real_array
 from ttz.models.couplings import finite_array, finite_number, parse_couplings

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ttz.models.arguments import check_plain_array, holds_truth_value
+from ttz.core.arguments import check_plain_array, holds_truth_value
 
 MAX_STATES = 2**28
 """The most states that a model's variables may have between them."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ttz.models.arguments import is_truth_value, labelled_axes
+from ttz.core.arguments import is_truth_value, labelled_axes
 from ttz.models.checks import MAX_STATES, check_whole_logs, real_array
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ttz.models.arguments import is_truth_value
+from ttz.core.arguments import is_truth_value
 from ttz.models.couplings import finite_array, finite_number
 
 Seed = int | np.random.Generator | None

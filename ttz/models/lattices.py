@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ttz.models.arguments import flag, in_given_order, whole_number
+from ttz.core.arguments import flag, in_given_order, whole_number
 from ttz.models.checks import check_entries
 
 Periodic = bool | Sequence[bool]

@@ -12,10 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ttz.core.display import Displayed
-from ttz.core.errstate import default_errstate
-from ttz.models import checks
-from ttz.models.arguments import (
+from ttz.core.arguments import (
     check_plain_array,
     flag,
     in_given_order,
@@ -24,6 +21,9 @@ from ttz.models.arguments import (
     labelled_axes,
     whole_number,
 )
+from ttz.core.display import Displayed
+from ttz.core.errstate import default_errstate
+from ttz.models import checks
 from ttz.models.checks import FactorError
 from ttz.models.couplings import finite_number
 from ttz.models.frozen import Frozen, FrozenDict, sealed

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Any
 
-from ttz.models.arguments import in_given_order, is_integer, is_truth_value
+from ttz.core.arguments import in_given_order, is_integer, is_truth_value
 
 _TRUTH_WORDS = {"false": 0, "true": 1}
 _EVIDENCE_ADVICE = "Give with_evidence the name exactly as it is, or numbers with by_number=True."

@@ -11,10 +11,10 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 
+from ttz.core.arguments import holds_truth_value, is_integer
 from ttz.core.display import Displayed
 from ttz.core.errstate import default_errstate
 from ttz.core.proof.floats import SLACK, UNIT
-from ttz.models.arguments import holds_truth_value, is_integer
 from ttz.models.checks import MAX_LOG_WEIGHT, MAX_STATES, check_entries
 from ttz.models.couplings import finite_array, parse_couplings
 from ttz.models.frozen import Frozen, FrozenDict, sealed

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ttz.core.arguments import is_truth_value
 from ttz.core.errstate import default_errstate
 from ttz.models.adapters.quadratic import from_energy
-from ttz.models.arguments import is_truth_value
 from ttz.models.assembly import SPINS, two_state_model
 from ttz.models.couplings import finite_array
 from ttz.models.mrf import MRF

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ttz.core.arguments import check_plain_array
 from ttz.core.errstate import default_errstate
-from ttz.models.arguments import check_plain_array
 from ttz.models.mrf import MRF
 
 

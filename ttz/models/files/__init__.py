@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ttz.core.arguments import is_truth_value
 from ttz.core.errstate import default_errstate
-from ttz.models.arguments import is_truth_value
 from ttz.models.files.beside import UnusedEvidenceWarning, evidence_beside, evidence_files, warn_of_unused_evidence
 from ttz.models.files.cnf import read_cnf
 from ttz.models.files.ergo import read_ergo

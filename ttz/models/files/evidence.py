@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ttz.core.arguments import is_integer
 from ttz.core.budget import BudgetError
-from ttz.models.arguments import is_integer
 from ttz.models.files.limits import ReadingLimits
 from ttz.models.files.storage import read_text
 from ttz.models.files.tokens import BLOCK_COMMENT, C_LINE, HASH_COMMENT, Tokens, without

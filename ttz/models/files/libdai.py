@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ttz.models.arguments import is_integer
+from ttz.core.arguments import is_integer
 from ttz.models.files.limits import ReadingLimits
 from ttz.models.files.ragged import Scopes, in_order, line, set_listed_entries, spans
 from ttz.models.files.storage import read_text

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
-from scipy.sparse.csgraph import breadth_first_order, reverse_cuthill_mckee
+from scipy.sparse.csgraph import breadth_first_order
 
 from ttz.core import prices
 from ttz.core.budget import GRACE_BYTES, Budget
@@ -18,6 +18,7 @@ from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP, Contract
 from ttz.engines.contraction.steering.refiner import Refiner
 from ttz.graph.colouring import neighbours
 from ttz.graph.costs import NEGLIGIBLE_WORK, linking_cost
+from ttz.graph.paths import banded_ranks
 from ttz.graph.proof.bounds import table_floors, table_tops
 from ttz.graph.proof.factor_graph import FactorGraph, take
 
@@ -183,7 +184,7 @@ def _first_trees(graph: FactorGraph, network: TensorNetwork, meter: Meter) -> It
     scopes, bits = network.scopes, network.bits
     yield merges_for(scopes, bits, range(len(bits)), meter)
     links = neighbours(graph.n_variables, (group.scopes for group in graph.groups))
-    place = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True)) + graph.n_variables
+    place = banded_ranks(links) + graph.n_variables
     far_end = breadth_first_order(links, network.variables[0], return_predecessors=False)[-1]
     sweep = breadth_first_order(links, far_end, return_predecessors=False)
     place[sweep[::-1]] = np.arange(len(sweep))

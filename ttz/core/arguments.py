@@ -1,20 +1,25 @@
-"""Checks that an argument is what it will be read as, where Python or NumPy would convert it without a word."""
+"""Checks that an argument is what it will be read as, where Python or NumPy would convert it without a word.
+
+``what`` is always the argument's name, as the error message should give it.
+"""
 
 import itertools
 from collections.abc import Iterable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 _MOST_AXES = 64
+"""NumPy's limit. It also ends the walk through a list that contains itself."""
+
 _PLAIN, _NESTED = {float, int, np.float64, np.ndarray}, {list, tuple}
 
 
-def flag(value: Any, what: str) -> bool:
+def flag(value: Any, what: str, error: type[Exception] = ValueError) -> bool:
     """``value``, which must be True or False: the text ``"False"`` and the tuple ``(False,)`` are both true."""
     if not is_truth_value(value):
-        raise ValueError(f"{what} must be True or False, not {value!r}")
+        raise error(f"{what} must be True or False, not {value!r}")
     return bool(value)
 
 
@@ -67,6 +72,7 @@ def labelled_axes(values: Any) -> list[Any]:
 
 
 def is_truth_value(value: Any) -> bool:
+    """Whether ``value`` is Python's or NumPy's True or False."""
     return isinstance(value, bool | np.bool_)
 
 
@@ -77,9 +83,14 @@ def holds_truth_value(values: Any) -> bool:
     return np.asarray(values).dtype.kind == "b"
 
 
+def is_real(value: Any) -> bool:
+    """Whether ``value`` is a real number of any type. Truth values and NumPy's durations only pass for numbers."""
+    return isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
+
+
 def is_integer(value: Any) -> bool:
     """Whether ``value`` is an integer of any type, and neither a truth value nor a duration."""
-    return isinstance(value, Integral) and not isinstance(value, bool | np.timedelta64)
+    return isinstance(value, Integral) and is_real(value)
 
 
 def is_unordered(items: Any) -> bool:
