@@ -1,7 +1,9 @@
-"""Gauges: weights on the modes that change nothing in Z, but decide what rounding keeps.
+"""Compute gauges: weights on the modes that change nothing in Z, but decide what truncation keeps.
 
-A rounding error at a cut reaches Z magnified by up to ||L|| ||R|| / <L, R>. That mismatch is 1 when the trains on the
-two sides are alike, and astronomical in a cold model whose two sides prefer different states.
+With L and R the trains on the two sides of a cut, a truncation error there reaches Z magnified by up to
+||L|| ||R|| / <L, R>. That *mismatch* is 1 when the two are alike, and huge in a cold model whose two sides prefer
+different states. A gauge multiplies L by weights and divides R by them, so as to make them alike. :func:`levelled`
+finds the weights from local messages, before any sweep, and :func:`balanced` from the trains of a sweep each way.
 """
 
 import math
@@ -10,6 +12,7 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
+from ttz.engines.transfer.gauge import tuning
 from ttz.engines.transfer.gauge.fill import SplitTables, make_matrices, mode_messages, split_tables
 from ttz.engines.transfer.layout.plan import SweepPlan
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS
@@ -21,22 +24,20 @@ from ttz.engines.transfer.sweep.two_way import facing_trains
 from ttz.graph.local.messages import Messages, belief_propagation
 from ttz.graph.proof.factor_graph import FactorGraph
 
-_BP_CAP = 5.0
-"""Belief propagation is overconfident in cold models, so its levels are trusted to this many nats."""
+_FLAT = 1e-9
+"""Log messages that all lie this close to their peak are uniform, and give no gauge."""
 
-_BP_SWEEPS = 12
-_WARM_STEP = 0.02
-"""Without hard constraints, messages that move less than this level a gauge as well as converged ones."""
+_ROUNDING_ERROR = 1e-13
+"""About the relative error of a train that was not truncated at all."""
 
-_TURNS = 2
-_MATCHED = 0.3
-"""A cut with a smaller log mismatch is left as it is."""
+_TINY = 1e-300
+"""Keeps a divisor above zero."""
 
 
 def plain_matrices(graph: FactorGraph, plan: SweepPlan, budget: Budget, gauge: str) -> BlockStore:
-    """Matrices in the gauge ``"none"``, ``"even"`` or ``"bp"``."""
+    """The transfer matrices in one of the gauges that need no search: ``"none"``, ``"even"`` or ``"bp"``."""
     if gauge == "bp":
-        return bp_matrices(graph, plan, budget, _BP_SWEEPS, _BP_CAP, _WARM_STEP)
+        return bp_matrices(graph, plan, budget, tuning.BP_ITERATIONS, tuning.BP_MOST_LEVEL, tuning.BP_LOOSE_TOLERANCE)
     return filled(split_tables(graph, plan, even=gauge != "none"), plan, budget)
 
 
@@ -47,108 +48,141 @@ def filled(
     levels: np.ndarray | None = None,
     gauge: np.ndarray | None = None,
 ) -> BlockStore:
-    """:func:`make_matrices`, with its work and that of the splits spent."""
+    """The transfer matrices of :func:`make_matrices`, with :func:`fill_work` spent from the budget."""
     budget.spend(fill_work(split.graph, plan))
     return make_matrices(split, plan, budget.memory, levels, gauge)
 
 
 def fill_work(graph: FactorGraph, plan: SweepPlan) -> float:
+    """The nominal seconds of splitting a graph's tables and building its transfer matrices once."""
     entries = sum(group.tables.size for group in graph.groups)
     return plan.build_work + 100 * prices.CALL * len(graph.groups) + entries * (4 * prices.FUNCTION + 60 * prices.ENTRY)
 
 
 def bp_matrices(
-    graph: FactorGraph, plan: SweepPlan, budget: Budget, sweeps: int, cap: float, step_tol: float = 3e-3
+    graph: FactorGraph, plan: SweepPlan, budget: Budget, sweeps: int, cap: float, step_tol: float | None = None
 ) -> BlockStore:
-    """Matrices levelled by belief propagation, unless its messages are flat."""
+    """The transfer matrices in the gauge that :func:`levelled` makes, with ``cap``, from belief propagation.
+
+    That runs for up to ``sweeps`` iterations, or until its messages move by less than ``step_tol``, which by default is
+    ``tuning.BP_TOLERANCE``. If they are uniform, only the even splits are applied.
+    """
     messages = None
     if plan.cut_bits:
-        with budget.at_most(budget.remaining / 2):  # a pass must follow
-            messages = belief_propagation(graph, budget, max_sweeps=sweeps, step_tol=step_tol, damping=0.1)
+        tolerance = tuning.BP_TOLERANCE if step_tol is None else step_tol
+        with budget.at_most(tuning.BP_SHARE * budget.remaining):
+            messages = belief_propagation(
+                graph, budget, max_sweeps=sweeps, step_tol=tolerance, damping=tuning.BP_DAMPING
+            )
     split = split_tables(graph, plan)
-    if messages and messages.sweeps and any(sent.min() < -1e-9 for group in messages.to_variable for sent in group):
+    if messages and messages.sweeps and any(sent.min() < -_FLAT for group in messages.to_variable for sent in group):
         return filled(split, plan, budget, levelled(split, plan, messages, cap))
     return filled(split, plan, budget)
 
 
 def levelled(split: SplitTables, plan: SweepPlan, messages: Messages, cap: float) -> np.ndarray:
-    """The log weight on each state of each mode that makes the messages from its two sides equal, within ``cap``."""
+    """The log weight on each state of each mode that makes the messages from its two sides equal.
+
+    It is half the difference of their logs. Each is first raised to within ``2 * cap`` of its peak, so that no weight
+    is above ``cap`` in size. The result is the ``levels`` of :func:`make_matrices`.
+    """
     offsets = plan.legs().mode_offsets
     starts, counts = offsets[:-1], np.diff(offsets)
-    left, right = (
+    before, after = (
         np.maximum(side - np.repeat(np.maximum.reduceat(side, starts), counts), -2 * cap)
         for side in mode_messages(split.tables, plan, messages)
     )
-    return (right - left) / 2
+    return (after - before) / 2
 
 
 def balance_work(plan: SweepPlan, rank: int) -> float:
-    """The work of :func:`balanced` on trains of this rank."""
+    """The nominal seconds of :func:`balanced` on trains of this rank, if every cut needs balancing."""
     states, rank = plan.layout.shapes[:, 2], min(rank, plan.full_rank)
     flops = 6 * rank**3 * float(states[states > 1].sum())
-    return 2 * (_TURNS + 1) * (20 * prices.CALL * np.count_nonzero(states > 1) + flops * prices.FACTOR_FLOP)
+    one_round_of_one_train = 20 * prices.CALL * np.count_nonzero(states > 1) + flops * prices.FACTOR_FLOP
+    return 2 * (tuning.BALANCING_ROUNDS + 1) * one_round_of_one_train
 
 
 def balanced(found: Pass, budget: Budget, slight: float = 0.0) -> tuple[np.ndarray, float]:
-    """From a two-way pass: the column weights that minimise ||L w|| ||R / w|| at each cut.
+    """The column gauge w that minimises ||L w|| ||R / w|| at each cut, for the trains of the two-way pass ``found``.
 
-    Also returns the most that this takes off a mismatch.
-    A state is levelled only as far as makes its share of each side ``slight``.
+    The weights include the column gauge that the pass already had. Also returns the most nats that they take off the
+    mismatch of any cut. A state is reweighted no further than brings its share of each side's squared norm down to
+    ``slight``, so a larger value gives milder weights.
     """
     assert found.mismatches is not None
-    (backward, forward), plan = found.sweeps, found.gauged.plan
-    losses = np.maximum(np.r_[backward.losses[::-1], 0.0], np.r_[0.0, forward.losses])
-    old, weights, gain, start = found.gauged.matrices.gauge, [np.zeros(0)], 0.0, 0
-    for b, (left, right) in enumerate(zip(*facing_trains(backward, forward), strict=True)):
+    (backward, forward), plan, old_gauge = found.sweeps, found.gauged.plan, found.gauged.matrices.gauge
+    errors = np.maximum(np.r_[backward.losses[::-1], 0.0], np.r_[0.0, forward.losses])  # of truncation, at each cut
+    weights, gain, start = [np.zeros(0)], 0.0, 0
+    for cut, (left, right) in enumerate(zip(*facing_trains(backward, forward), strict=True)):
         if not right.cores:
             continue
         columns = [np.ones(core.shape[1]) for core in closed(right)]
-        if not found.mismatches[b] < _MATCHED and not (budget.timed and budget.exhausted):
-            unknown = max(losses[max(b - 1, 0) : b + 2].max(), 1e-13) ** 2
-            columns, gained = _balance(left, right, unknown, slight)
-            gain = max(gain, gained)
-            budget.spend(balance_work(plan, max(rank_of(left), rank_of(right))) / len(losses))
+        is_matched, out_of_time = found.mismatches[cut] < tuning.SMALL_MISMATCH, budget.timed and budget.exhausted
+        if not is_matched and not out_of_time:
+            nearby_error = max(errors[max(cut - 1, 0) : cut + 2].max(), _ROUNDING_ERROR)
+            columns, cut_gain = _balance_cut(left, right, nearby_error**2, slight)
+            gain = max(gain, cut_gain)
+            budget.spend(balance_work(plan, max(rank_of(left), rank_of(right))) / len(errors))
         for column in columns:
-            column = column if old is None else column * old[start : start + len(column)]
+            if old_gauge is not None:
+                column = column * old_gauge[start : start + len(column)]
             weights.append(np.maximum(column / column.max(), 2.0**-GAUGE_BITS))
             start += len(column)
     return np.concatenate(weights), gain
 
 
-def _balance(left: Train, right: Train, unknown: float, slight: float) -> tuple[list[np.ndarray], float]:
-    """Coordinate descent, one column at a time. The problem is convex in the logs of the weights.
+def _balance_cut(left: Train, right: Train, noise: float, slight: float) -> tuple[list[np.ndarray], float]:
+    """The weights of each column of one cut, and the nats that they take off its mismatch.
 
-    Each train is kept orthogonal around the column in hand, so that the column's core holds its squared marginals.
-    Truncation may have dropped a share ``unknown`` of those, so smaller ones are not believed.
+    The problem is convex in the logs of the weights, and is solved one column at a time, back and forth. Each train is
+    kept in canonical form around that column, so that its core gives each state's share of the squared norm.
+    Truncation may have removed a share ``noise``, which is therefore added to every state's.
     """
     trains = [closed(left), closed(right)]
     weights = [np.ones(core.shape[1]) for core in trains[0]]
     gain = 0.0
-    for turn in range(_TURNS + 1):  # the first only makes the trains orthogonal
+    for round_ in range(tuning.BALANCING_ROUNDS + 1):
         for k in range(len(weights)):
-            if turn:
-                ours, theirs = (np.einsum("asb,asb->s", cores[k], cores[k]) + 1e-300 for cores in trains)
-                ours, theirs = ours / ours.sum() + unknown, theirs / theirs.sum() + unknown
-                step = _least_step(ours, theirs, min(slight, 0.8 / len(ours)))
-                gain -= math.log((ours @ step**2) * (theirs @ step**-2)) / 2
+            if round_:  # round 0 only brings the trains into canonical form
+                left_shares, right_shares = (_state_shares(cores[k]) + noise for cores in trains)
+                step = _column_weights(left_shares, right_shares, slight)
+                gain -= math.log((left_shares @ step**2) * (right_shares @ step**-2)) / 2
                 weights[k] *= step
                 trains[0][k], trains[1][k] = trains[0][k] * step[:, None], trains[1][k] / step[:, None]
-            for cores in trains if k + 1 < len(weights) else ():
-                _move_centre(cores, k)
+            if k + 1 < len(weights):
+                for cores in trains:
+                    _move_centre(cores, k)
+        # The next round runs the other way, which is done by mirroring everything.
         trains = [[core.T for core in reversed(cores)] for cores in trains]
         weights.reverse()
-    return weights[:: 1 if _TURNS % 2 else -1], gain
+    is_mirrored = tuning.BALANCING_ROUNDS % 2 == 0
+    return weights[::-1] if is_mirrored else weights, gain
 
 
-def _least_step(ours: np.ndarray, theirs: np.ndarray, slight: float) -> np.ndarray:
-    """The weights nearest to the likeliest state's that level the two sides' squared marginals, or make them slight."""
-    level = np.sqrt(ours * theirs)
-    most, usual = np.maximum(level, slight * level.sum()), (level / ours)[level.argmax()]
-    return np.sqrt(np.minimum(np.maximum(usual, theirs / most), most / ours))
+def _state_shares(core: np.ndarray) -> np.ndarray:
+    """Each state's share of a core's squared norm."""
+    squares = np.einsum("asb,asb->s", core, core) + _TINY
+    return squares / squares.sum()
+
+
+def _column_weights(left_shares: np.ndarray, right_shares: np.ndarray, slight: float) -> np.ndarray:
+    """The weights of one column's states, from their shares of the two sides' squared norms.
+
+    The best weights bring both shares of each state to their geometric mean. A state whose mean is under ``slight`` of
+    the total need only bring both under that, and within this range its weight is the nearest to the likeliest state's.
+    """
+    means = np.sqrt(left_shares * right_shares)
+    slight = min(slight, tuning.MOST_SLIGHT_SHARE / len(means))
+    allowed = np.maximum(means, slight * means.sum())
+    of_likeliest = (means / left_shares)[means.argmax()]
+    return np.sqrt(np.minimum(np.maximum(of_likeliest, right_shares / allowed), allowed / left_shares))
 
 
 def _move_centre(cores: list[np.ndarray], k: int) -> None:
-    here, there = cores[k], cores[k + 1]
-    orthogonal, rest = np.linalg.qr(here.reshape(-1, here.shape[2]))
-    cores[k] = orthogonal.reshape(*here.shape[:2], -1)
-    cores[k + 1] = (rest / (np.abs(rest).max() + 1e-300) @ there.reshape(len(there), -1)).reshape(-1, *there.shape[1:])
+    """Move the orthogonality centre of a train from core ``k`` to the next, in place. The train's scale is not kept."""
+    core, following = cores[k], cores[k + 1]
+    orthogonal, triangle = np.linalg.qr(core.reshape(-1, core.shape[2]))
+    triangle = triangle / (np.abs(triangle).max() + _TINY)
+    cores[k] = orthogonal.reshape(*core.shape[:2], -1)
+    cores[k + 1] = (triangle @ following.reshape(len(following), -1)).reshape(-1, *following.shape[1:])
