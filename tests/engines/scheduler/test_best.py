@@ -1,7 +1,11 @@
+import numpy as np
 import pytest
 
+from ttz import MRF
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.scheduler.best import Best
+from ttz.engines.scheduler.proof.bounds import separated
+from ttz.graph.proof.factor_graph import FactorGraph
 
 
 def best_within(lower, upper, entropy=1e3):
@@ -50,3 +54,10 @@ def test_a_well_founded_value_far_above_refutes_a_small_error():
 
 def test_an_interval_far_wider_than_the_entropy_is_represented_by_its_lower_end():
     assert best_within(10.0, 500.0, entropy=20.0).chosen[:2] == ("lower", 10.0)
+
+
+def test_parts_that_a_table_joins_are_refused():
+    graph = FactorGraph.from_model(MRF([2, 2, 3], [((0, 1), np.ones((2, 2)))]))
+    assert [part.cardinalities.tolist() for part in separated(graph, np.array([4, 4, 1]))] == [[1, 1, 3], [2, 2, 1]]
+    with pytest.raises(ValueError, match="the same throughout each table"):
+        separated(graph, np.array([0, 1, 1]))

@@ -16,7 +16,7 @@ from ttz.engines.best_state.steering.searches import ColdAnnealing, LocalSearch,
 from ttz.engines.best_state.steering.solvers import MaxContraction, MinimumCut
 from ttz.engines.best_state.steering.sweeps import ColdSweep
 from ttz.engines.scheduler.call import Call
-from ttz.engines.scheduler.schedule import CRUDE
+from ttz.engines.scheduler.schedule import CRUDE, Request
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import Pruned, prune
 
@@ -52,9 +52,7 @@ def solve(
 ) -> Optimum:
     """The best state found within the budget. ``report`` gets a function that gives the best so far when called."""
     pruned, named = prune(graph, budget), {engine.source: engine for engine in engines}
-    call = Call(
-        pruned.graph, {CRUDE: FirstGuess} | named, options, budget, by_name=len(engines) == 1, split=True, maximise=True
-    )
+    call = Call(pruned.graph, Request("best state", named, len(engines) == 1, FirstGuess), options, budget)
     report(lambda: _optimum(call, pruned, budget.best or Estimate(-math.inf)))
     return _optimum(call, pruned, call.run())
 

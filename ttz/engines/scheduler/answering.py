@@ -9,7 +9,7 @@ from ttz.engines.protocol import Draws, Engine, Offer
 from ttz.engines.scheduler import tuning
 from ttz.engines.scheduler.call import Call
 from ttz.engines.scheduler.priority import finishing_priority
-from ttz.engines.scheduler.schedule import Choice
+from ttz.engines.scheduler.schedule import CRUDE, Choice
 from ttz.graph.proof.factor_graph import Beliefs
 
 Answer = TypeVar("Answer", Beliefs, Draws)
@@ -76,8 +76,11 @@ class Answering(Generic[Answer]):
         return chosen is not None
 
     def _prepares(self, choice: Choice) -> bool:
-        step = choice.step
-        return self._is_in(choice.engine) and (step.purpose != "proof" or step.expected_error is not None)
+        """A step that only narrows the interval can wait until after the answer, if its engine has one to offer."""
+        _, name, step = choice
+        if not self._is_in(name) or name == CRUDE:
+            return False
+        return step.purpose != "proof" or step.expected_error is not None or not self._ask(self._schedule.engines[name])
 
     def _taken(self, name: str, offer: Offer[Answer]) -> Answer | None:
         start = self._budget.used

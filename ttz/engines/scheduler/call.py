@@ -11,7 +11,7 @@ from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.scheduler.parts import independent_parts
 from ttz.engines.scheduler.proof.bounds import of_whole
-from ttz.engines.scheduler.schedule import CRUDE, Choice, Engines, Schedule
+from ttz.engines.scheduler.schedule import CRUDE, Choice, Request, Schedule
 from ttz.graph.proof.factor_graph import FactorGraph
 
 SOURCES = ("log_z_from", "lower_from", "upper_from")
@@ -23,31 +23,18 @@ _FORECAST_MARGIN = 1.5
 class Call:
     """The schedules of one pruned graph, with the log of their steps.
 
-    With ``split``, its large components get a schedule each. With ``by_name``, the one engine was asked for. With
-    ``maximise``, the engines enclose the largest log weight in place of ln Z, and one of them is named ``CRUDE``.
+    Large components get a schedule each, unless the answer must come from one engine.
     """
 
-    def __init__(
-        self,
-        graph: FactorGraph,
-        engines: Engines,
-        options: Options,
-        budget: Budget,
-        *,
-        by_name: bool,
-        split: bool,
-        for_marginals: bool = False,
-        maximise: bool = False,
-    ) -> None:
+    def __init__(self, graph: FactorGraph, request: Request, options: Options, budget: Budget) -> None:
         self.graph, self.budget = graph, budget
-        self._name = next(iter(engines)) if by_name else None
-        parts = independent_parts(graph, budget) if split else []
+        self._name = next(iter(request.engines)) if request.by_name else None
+        splits = request.question == "best state" or (request.question == "ln Z" and not request.by_name)
+        parts = independent_parts(graph, budget) if splits else []
         self._is_split = bool(parts)
         if parts and isinstance(options, IntervalOptions):
             options = replace(options, tol=options.tol / (len(parts) + 1))  # one share is for rounding
-        self.schedules = [
-            Schedule(part, engines, options, budget, by_name, for_marginals, maximise) for part in parts or [graph]
-        ]
+        self.schedules = [Schedule(part, request, options, budget) for part in parts or [graph]]
         self._steps: list[dict[str, Any]] = []
 
     @property

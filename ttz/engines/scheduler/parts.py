@@ -3,8 +3,9 @@
 import numpy as np
 
 from ttz.core.budget import Budget
+from ttz.engines.scheduler.proof.bounds import separated
 from ttz.graph.outline import FEW_TABLES, outline_of
-from ttz.graph.proof.factor_graph import FactorGraph, take
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.recall import with_recall
 
 _MOST_PARTS = 8
@@ -22,9 +23,5 @@ def independent_parts(graph: FactorGraph, budget: Budget) -> list[FactorGraph]:
     tables = sum(np.bincount(labels[group.scopes[:, 0]], minlength=labels.max() + 1) for group in graph.groups)
     ranks = np.argsort(np.argsort(-tables, kind="stable"))
     numbers = np.where(tables > FEW_TABLES / 4, np.minimum(ranks, _MOST_PARTS), _MOST_PARTS)[labels]
-    parts = []
-    for number in np.unique(numbers[graph.cardinalities > 1]):
-        groups = (take(group, np.flatnonzero(numbers[group.scopes[:, 0]] == number)) for group in graph.groups)
-        cardinalities = np.where(numbers == number, graph.cardinalities, 1)
-        parts.append(FactorGraph(cardinalities, tuple(g for g in groups if len(g.index)), frame=graph.frame))
+    parts = separated(graph, numbers)
     return with_recall(graph.plans, parts) if sum(bool(part.groups) for part in parts) > 1 else []

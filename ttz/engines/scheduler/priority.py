@@ -99,6 +99,8 @@ def _for_the_value(step: Step, line: Line, work: float, known: Known, tol: float
         return Priority(work / (share * tuning.FIRST_STEP_SHARE), "a first try", far_behind=known.error <= tol)
     if error is None:
         error = line.errors[-1][1]
+    if step.expected_error is not None and error <= tol < known.error:
+        return Priority(work / tuning.DECISIVE_VALUE_SHARE, "it expects the value to tol")
     if error == math.inf:  # a value with no evidence of its error is of use only while there is no good one
         return _by_standing(work, share, tuning.FIRST_STEP_SHARE * min(known.error, 1.0), "value")
     return _by_standing(work, share, _ratio(known.error, error) ** (1 / line.rate()), "value")

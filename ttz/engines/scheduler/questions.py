@@ -12,7 +12,7 @@ from ttz.engines.method import Method
 from ttz.engines.protocol import Draws, Engine
 from ttz.engines.scheduler.answering import Answering
 from ttz.engines.scheduler.call import Call
-from ttz.engines.scheduler.schedule import Engines, is_trivial
+from ttz.engines.scheduler.schedule import Engines, Request, is_trivial
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import HINT
 from ttz.graph.reduce import prune
@@ -28,7 +28,7 @@ class Scheduler:
     def solve(self, graph: FactorGraph, options: Options, budget: Budget) -> Estimate:
         """The best interval and value that the budget allows."""
         graph = prune(graph, budget).graph
-        return self._call(graph, self.engines, options, budget, split=not self.by_name).run()
+        return Call(graph, Request("ln Z", self.engines, self.by_name), options, budget).run()
 
     def marginals(self, graph: FactorGraph, options: Options, budget: Budget) -> Beliefs:
         """Graphs that share ``graph.plans`` keep the choice of engine, so that a fit follows one objective.
@@ -37,7 +37,7 @@ class Scheduler:
         """
         key, pruned = (HINT, "marginals", *self.engines, budget.memory, budget.total), prune(graph, budget)
         kept, proves = graph.plans.get(key, (None, True))
-        call = self._call(pruned.graph, self._answering("marginals"), options, budget, for_marginals=True)
+        call = Call(pruned.graph, Request("marginals", self._answering("marginals"), self.by_name), options, budget)
         if is_trivial(pruned.graph):
             estimate, sizes = call.run(), pruned.graph.cardinalities
             beliefs, source = Beliefs(estimate, np.repeat(1 / sizes, sizes), ()), "exact"
@@ -51,7 +51,7 @@ class Scheduler:
     def samples(self, graph: FactorGraph, count: int, options: Options, budget: Budget) -> Draws:
         """ln Z, ``count`` states of the graph, and the logs of weights whose mean estimates Z."""
         pruned = prune(graph, budget)
-        call = self._call(pruned.graph, self._answering("samples"), options, budget)
+        call = Call(pruned.graph, Request("samples", self._answering("samples"), self.by_name), options, budget)
         if is_trivial(pruned.graph):
             estimate, source = call.run(), "exact"
             states = budget.rng.integers(pruned.graph.cardinalities, size=(count, graph.n_variables))
@@ -75,17 +75,6 @@ class Scheduler:
         unanswered = getattr(Engine, question)
         return {name: engine for name, engine in self.engines.items() if getattr(engine, question) is not unanswered}
 
-    def _call(
-        self,
-        graph: FactorGraph,
-        engines: Engines,
-        options: Options,
-        budget: Budget,
-        split: bool = False,
-        for_marginals: bool = False,
-    ) -> Call:
-        return Call(graph, engines, options, budget, by_name=self.by_name, split=split, for_marginals=for_marginals)
-
     def _credited(self, estimate: Estimate, **source: str) -> Estimate:
         return estimate if self.by_name else replace(estimate, details=source | estimate.details)
 
@@ -97,6 +86,6 @@ def method_of(name: str, engine: type[Engine]) -> Method:
 
 def _proved(call: Call, engine: str | None, own: Estimate) -> Estimate:
     """The interval that ``engine`` can prove with what its answer has left of the budget."""
-    found = call.run(lambda choice: choice.engine == engine and choice.step.purpose == "proof")
+    found = call.run(lambda choice: choice.engine == engine and choice.step.purpose != "value")
     settled = {} if own.converged is None else {"settled": own.converged}
     return replace(found, converged=own.converged, details=own.details | settled | found.details)

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -62,35 +62,43 @@ class _CrudeBounds(Engine):
         return replace(found, error_estimate=0.0) if is_trivial(self.problem.graph) else found
 
 
+class Request(NamedTuple):
+    """What is asked, and of which engines. With ``by_name`` there is one, which the user has chosen.
+
+    For the best state, the engines enclose the largest log weight in place of ln Z, and so must the ``crude`` one.
+    """
+
+    question: Literal["ln Z", "marginals", "samples", "best state"]
+    engines: Engines
+    by_name: bool = False
+    crude: type[Engine] = _CrudeBounds
+
+
 class Schedule:
     """``engines`` on one pruned graph. ``best`` has what they have found."""
 
-    def __init__(
-        self,
-        graph: FactorGraph,
-        engines: Engines,
-        options: Options,
-        budget: Budget,
-        by_name: bool,
-        for_marginals: bool = False,
-        maximise: bool = False,
-    ) -> None:
+    def __init__(self, graph: FactorGraph, request: Request, options: Options, budget: Budget) -> None:
         tol = options.tol if isinstance(options, IntervalOptions) else 0.0
-        self.budget, self.tol = budget, max(tol, _ABOVE_INPUT_ERROR * 2 * graph.error)
-        outline, simplification = outline_of(graph, budget), Simplification(graph, maximise)
-        self.graph, self.states = graph, SharedStates()
+        self.graph, self.budget, self.tol = graph, budget, max(tol, _ABOVE_INPUT_ERROR * 2 * graph.error)
+        outline, self.states = outline_of(graph, budget), SharedStates()
         self.best = Best(outline.bits * math.log(2))
-        self.engines: dict[str, Engine] = {}
+        problem = Problem(
+            graph,
+            options,
+            tol,
+            budget,
+            self.best,
+            outline,
+            Simplification(graph, request.question == "best state"),
+            request.by_name,
+            request.question == "marginals",
+            self.states,
+        )
         self._is_trivial = is_trivial(graph)
-        asked: Engines = {} if self._is_trivial and not by_name else engines
-        crude: Engines = {CRUDE: engines[CRUDE] if maximise else _CrudeBounds}
-        for name, engine in (*crude.items(), *asked.items()):
-            own = _options_for(engine, options)
-            self.engines[name] = engine(
-                Problem(
-                    graph, own, tol, budget, self.best, outline, simplification, by_name, for_marginals, self.states
-                )
-            )
+        asked = {} if self._is_trivial and not request.by_name else request.engines
+        self.engines = {
+            name: engine(_posed_to(engine, problem)) for name, engine in ((CRUDE, request.crude), *asked.items())
+        }
         self._seed = int(budget.rng.integers(2**63))
         self._generators: dict[str, np.random.Generator] = {}
         self._lines: dict[tuple[str, str], Line] = defaultdict(Line)
@@ -196,8 +204,10 @@ def is_trivial(graph: FactorGraph) -> bool:
     return not graph.groups or graph.constant == -math.inf
 
 
-def _options_for(engine: type[Engine], options: Options) -> Options:
-    if engine.options is None or isinstance(options, engine.options):
-        return options
-    shared = {field.name for field in fields(engine.options)} & vars(options).keys()
-    return engine.options(**{name: getattr(options, name) for name in shared})
+def _posed_to(engine: type[Engine], problem: Problem) -> Problem:
+    """The problem with options of the engine's class: its defaults, but for those that the call's options have too."""
+    given = problem.options
+    if engine.options is None or isinstance(given, engine.options):
+        return problem
+    shared = {field.name for field in fields(engine.options)} & vars(given).keys()
+    return replace(problem, options=engine.options(**{name: getattr(given, name) for name in shared}))

@@ -16,6 +16,9 @@ NEAR_PROOF_SHARE = 3.0
 FAR_PROOF_SHARE = 0.6
 """For those steps while the interval is much wider than one nat, where the value is what a user can use."""
 
+DECISIVE_VALUE_SHARE = 6.0
+"""For a step that expects the value to within ``tol``, such as a model counter's, which gives nothing until it ends."""
+
 SETTLED_VALUE_SHARE = 0.1
 """For a value that is probably within ``tol`` already."""
 
