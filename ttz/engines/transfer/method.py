@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from ttz.core.blas import blas_threads
 from ttz.core.budget import Budget
 from ttz.engines.scheduler.questions import method_of
@@ -27,11 +25,6 @@ class Forecast:
 
     cut_bits: float
     work: Callable[[int], float]
-
-    def is_flat(self, graph: FactorGraph, ratio: float = 5.0) -> bool:
-        """Whether the cut is no larger than a surface's: its square is n on a square lattice and 4n on a torus."""
-        bits = np.log2(graph.cardinalities[graph.cardinalities > 1])
-        return bool(len(bits) and self.cut_bits**2 <= ratio * bits.sum() * bits.mean())
 
 
 def plan_tt(graph: FactorGraph, budget: Budget, tol: float = TTOptions.tol) -> Forecast:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from ttz.core import prices
 from ttz.core.budget import Budget
+from ttz.graph.paths import banded_order
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce.proof.parities import ONE, ParitySystem
 
@@ -78,7 +78,7 @@ def _sweep_order(system: ParitySystem) -> list[int]:
     rows = np.repeat(n + np.arange(len(scopes)), [len(scope) for scope in scopes])
     columns = np.array([variable for scope in scopes for variable in scope], dtype=np.int64)
     links = scipy.sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(n + len(scopes),) * 2)
-    order = reverse_cuthill_mckee(links + links.T, symmetric_mode=True)
+    order = banded_order(links + links.T)
     return order[order < n].tolist()
 
 
