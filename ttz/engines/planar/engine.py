@@ -76,7 +76,7 @@ class PlanarEngine(Engine):
             self._reading = read(graph, self.problem.tol, self.problem.by_name)
             self._next = self._embedding_step
 
-        forecast = work + costs.whole_run(graph.n_factors) + (0 if "planar" in graph.plans else tuning.LOADING_WORK)
+        forecast = max(work + costs.whole_run(graph.n_factors), 0 if "planar" in graph.plans else tuning.LOADING_WORK)
         action = "look for couplings without fields, or dimers"
         return Step("setup", action, work, self._guarded(run), costs.reading_memory(entries), work_to_finish=forecast)
 

@@ -7,7 +7,7 @@ COMPILE_FROM = 50_000.0
 """Loops over graphs of this many edges are compiled. Below it, loading numba costs more than it saves."""
 
 LOADING_WORK = 0.15
-"""Added to the forecast for a graph that is new. It is a share of the time to load numba, which a process pays once."""
+"""The least forecast for a graph that is new. It is a share of the time to load numba, which a process pays once."""
 
 NEIGHBOURHOOD = 64.0
 """The number of sites in the first, local test of planarity. More turn more models away early, and take longer."""
@@ -58,10 +58,10 @@ LANDMARKS = 8.0
 LEAST_REGION = 500.0
 """Regions of this size are not dissected, since minimum degree orders them about as well."""
 
-DISSECTION_GAIN = 0.7
-"""Nested dissection is run if it costs less than this share of the matrix products that minimum degree needs."""
+DISSECTION_GAIN = 1.0
+"""Nested dissection is run if it costs less than this times the matrix products that minimum degree needs."""
 
-PIVOT_THRESHOLD = 0.3
+PIVOT_THRESHOLD = 0.15
 """A pivot is at least this share of each entry in its two rows. Higher is more accurate, and delays more pivots."""
 
 FLOAT_WIDTH = 1e-12

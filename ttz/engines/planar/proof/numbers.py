@@ -109,7 +109,8 @@ class FixedPoint:
         return np.ldexp(np.abs(array), shifts[:, None, None]).sum(axis=0)
 
     def exact(self, vector: np.ndarray) -> list:
-        return [sum(int(x) << s for x, s in zip(limbs, self._shifts, strict=True)) for limbs in vector.T.tolist()]
+        powers = np.array([1 << shift for shift in self._shifts], object)
+        return (powers @ vector.astype(np.int64).astype(object)).tolist()
 
 
 Numbers = Floats | FixedPoint

@@ -62,13 +62,13 @@ def layout(n_edges: int) -> float:
     return orientation(n_edges) + minimum_degree(n_edges)
 
 
-INVERSE = FrontPrices(40 * CALL, 6 * ENTRY, 2 * FLOP)
+INVERSE = FrontPrices(25 * CALL, 6 * ENTRY, 2 * FLOP)
 """The pass that bounds the inverse, which is in floats for either kind of number."""
 
 
 def front_prices(limbs: int) -> FrontPrices:
     """Both passes."""
-    own = (100 + 10 * limbs) * CALL, 14 * limbs * ENTRY, (3 + 1.5 * limbs**2) * FLOP
+    own = (70 + 3 * limbs) * CALL, 12 * limbs * ENTRY, (2 + 2 * limbs**2) * FLOP
     return FrontPrices(*(a + b for a, b in zip(own, INVERSE, strict=True)))
 
 

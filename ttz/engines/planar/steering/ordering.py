@@ -151,19 +151,20 @@ def _merge(
 
     Returns the last node of each node's front, and the number of nodes in the front that ends at each.
     """
-    top, pivots = np.arange(len(parent)), np.full(len(parent), 1)
+    top, pivots = list(range(len(parent))), [1] * len(parent)
 
     def price(count: int, border: int) -> float:
         return per_front + (count + border) ** 2 * (per_entry + count * per_flop)
 
     for k in range(len(parent)):
-        up = parent[k]
+        up = int(parent[k])
         if up < 0:
             continue
-        apart = price(pivots[k], below[k]) + price(pivots[up], below[up])
-        if below[k] == below[up] + pivots[up] or price(pivots[k] + pivots[up], below[up]) <= apart:
+        own, border = int(below[k]), int(below[up])
+        apart = price(pivots[k], own) + price(pivots[up], border)
+        if own == border + pivots[up] or price(pivots[k] + pivots[up], border) <= apart:
             top[k] = up
             pivots[up] += pivots[k]
     for k in range(len(parent) - 1, -1, -1):
         top[k] = top[top[k]]
-    return top, pivots
+    return np.array(top), np.array(pivots)
