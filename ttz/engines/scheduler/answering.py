@@ -14,8 +14,8 @@ from ttz.graph.proof.factor_graph import Beliefs
 
 Answer = TypeVar("Answer", Beliefs, Draws)
 
-_ANSWER_OVER_VALUE = 4.0
-"""Marginals or samples cost an engine at most about this many times its ln Z, which they give too."""
+_ANSWER_OVER_VALUE = 2.0
+"""Marginals or samples cost the sweep about this many times its ln Z, which they give too."""
 
 
 class Answering(Generic[Answer]):

@@ -20,7 +20,7 @@ from ttz.engines.transfer.sweep.trend import clip_eps
 from ttz.engines.transfer.sweep.two_way import corrected, facing_trains, keeping_rank, sweep_both_ways
 from ttz.graph.proof.factor_graph import Beliefs
 
-_REUSED_LOSS = 5.0
+_REUSED_LOSS = 2.0
 """A sweep is used again if its truncation errors are within this factor of those that a new one would aim at."""
 
 _UNPROVED_SHARE = 1e-3
@@ -111,7 +111,8 @@ def _eps(context: Context, source: Source) -> float:
         return context.options.eps
     summary = source.summary
     mismatch = summary.mismatch if summary is not None and summary.two_way else source.gauged.mismatch
-    return clip_eps(tuning.MARGINAL_ACCURACY * min(context.tol, 1e-2) * math.exp(-min(mismatch, 40)))
+    eps = tuning.MARGINAL_ACCURACY * context.tol * math.exp(-min(mismatch, 40))
+    return clip_eps(eps, 1e-12 if context.is_small else 1e-3)
 
 
 def _rank(context: Context, gauged: Gauged, mirrored: bool) -> int:

@@ -110,7 +110,7 @@ More makes them safer and the passes dearer. Fitted on the error benchmark."""
 VALUE_GOAL = 0.01
 """Where a proof is wanted and fails, the value is improved until its likely error is this share of ``tol``."""
 
-MARGINAL_ACCURACY = 2e-3
+MARGINAL_ACCURACY = 0.1
 """Marginals and samples come from trains whose truncation errors are this share of ``tol``. An error that hardly moves
 Z can still move a marginal. It trades time for that error. Set on ``python -m benchmarks.gradients``."""
 
