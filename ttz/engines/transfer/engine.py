@@ -69,7 +69,8 @@ class TensorTrain(Engine):
             # The pass that ends a proof gives a value too, so the tasks before it also lead to one.
             error = own.expected_error if finish is None else own.expected_error or self.problem.known.error
             yield self._step(proof, replace(own, work_to_finish=finish, expected_error=error))
-        if (task := self._values.task) is not None:
+        is_covered = any(queue.task and queue.task.gives_value for queue in self._proofs)
+        if (task := self._values.task) is not None and not is_covered:
             if task.purpose == "setup" and task.work_to_finish is None and not any(q.task for q in self._proofs):
                 task = replace(task, work_to_finish=self._forecast(task.work))
             yield self._step(self._values, task)
@@ -127,7 +128,9 @@ class TensorTrain(Engine):
         if context is None:
             return
         wanted = [entry for entry in CERTIFICATES if options.certify and options.certificate in ("auto", entry.name)]
-        self._proofs += [TaskQueue(WITH_OWN_GAUGE[name](context)) for name, _ in wanted if name in WITH_OWN_GAUGE]
+        self._proofs += [
+            TaskQueue(WITH_OWN_GAUGE[name](context), is_preferred=True) for name, _ in wanted if name in WITH_OWN_GAUGE
+        ]
         search = GaugeSearch(context)
         gauged = yield from search.opening()
         self._source = self._source or answers.Source(gauged)
@@ -136,8 +139,15 @@ class TensorTrain(Engine):
         if not gauged.trend.measured and context.evidence.passes:
             gauged = replace(gauged, trend=context.evidence.passes[-1].trend)
         self._proofs += [TaskQueue(entry.passes(context, gauged)) for entry in wanted if self._awaits_gauge]
-        self._awaits_gauge = False
-        if not (yield from value_passes(context, (yield from search.confirmed(gauged)))):
+        self._awaits_gauge, proving = False, gauged
+        while search.has_restart(gauged):
+            gauged = yield from search.restarted(gauged)
+            # In a much better gauge the certificates start again at once, and in a slightly better one at the end.
+            is_much_better = gauged.mismatch < proving.mismatch - tuning.GOOD_MISMATCH
+            if gauged is not proving and (is_much_better or not search.has_restart(gauged)):
+                fresh = [TaskQueue(entry.passes(context, gauged)) for entry in wanted]
+                self._proofs, proving = fresh if is_much_better else self._proofs + fresh, gauged
+        if not (yield from value_passes(context, gauged)):
             yield from value_passes(context, (yield from search.improved(gauged)))
 
     def _lay_out(self, limit: float) -> Context:
@@ -170,12 +180,13 @@ class TensorTrain(Engine):
         probes = 0 if context.warm else 2 + len(context.evidence.passes)
         return work + (4 + 3 * probes) * context.plan.work(round(tuning.SURFACE_RANK))
 
-    def _order_of_proofs(self, queue: TaskQueue) -> tuple[bool, float]:
+    def _order_of_proofs(self, queue: TaskQueue) -> tuple[bool, bool, float]:
         """Near the end of the budget, a task that still fits goes before one that does not."""
         task = queue.task
         assert task is not None
         further = _FURTHEST_FORECAST * task.work if task.work_to_finish is None else task.work_to_finish
-        return task.least_work > self.problem.budget.remaining, task.risk * min(further, _FURTHEST_FORECAST * task.work)
+        is_too_dear = task.least_work > self.problem.budget.remaining
+        return is_too_dear, not queue.is_preferred, task.risk * min(further, _FURTHEST_FORECAST * task.work)
 
     def _step(self, queue: TaskQueue, task: Task) -> Step:
         return Step(

@@ -27,6 +27,8 @@ class Task:
         With less than this left of the budget, the task is not worth starting.
     risk
         About one over the chance that the task's certificate applies. It decides which certificate is tried first.
+    gives_value
+        Whether the certificate's passes give as good a value as any pass of their size, so that no other is needed.
     """
 
     purpose: Purpose
@@ -39,16 +41,20 @@ class Task:
     expected_error: float | None = None
     work_to_finish: float | None = None
     risk: float = 1.0
+    gives_value: bool = False
 
 
 Tasks = Generator[Task, Any, Result]
 
 
 class TaskQueue:
-    """A generator of tasks, with the ``task`` that it is waiting for; None once it has ended."""
+    """A generator of tasks, with the ``task`` that it is waiting for; None once it has ended.
 
-    def __init__(self, tasks: Tasks[Any]) -> None:
-        self._tasks = tasks
+    Among the certificates, one that ``is_preferred`` goes first whatever the forecasts.
+    """
+
+    def __init__(self, tasks: Tasks[Any], is_preferred: bool = False) -> None:
+        self._tasks, self.is_preferred = tasks, is_preferred
         self.task: Task | None = None
         self.resume(None)
 

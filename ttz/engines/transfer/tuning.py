@@ -76,6 +76,10 @@ GOOD_MISMATCH = 2.5
 POOR_MISMATCH = 8.0
 """A larger mismatch is worth another gauge. It trades the search's time for the proof's rank. Set on the atlases."""
 
+USABLE_MISMATCH = 14.0
+"""Below this mismatch the certificates start, while the search for a better gauge goes on. More tries a proof sooner,
+and more often in vain. Set on cold glasses."""
+
 HOPELESS_MISMATCH = 60.0
 """With a larger mismatch, truncated trains do not show how to balance, so annealing comes first. Set on the error
 benchmark."""

@@ -20,7 +20,7 @@ class Entry(NamedTuple):
 
 
 WITH_OWN_GAUGE: dict[str, Callable[[Context], Tasks[None]]] = {"block_norms": repeating_row_passes}
-"""These make their own matrices, so they need not wait for the gauge search."""
+"""These make their own matrices, so they need not wait for the gauge search. Where they apply, they go first."""
 
 CERTIFICATES = [
     Entry("block_norms", block_norm_passes),

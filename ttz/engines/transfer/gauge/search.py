@@ -38,7 +38,8 @@ class GaugeSearch:
     """Finds a gauge for one context. Each stage is a generator of tasks, and returns the best matrices so far.
 
     :meth:`opening` needs no pass, and is enough for a warm lattice. :meth:`improved` goes on until the two sides of
-    each cut match. :meth:`confirmed` checks a doubtful value in gauges that are learned independently.
+    each cut match well enough.
+    :meth:`restarted` learns a gauge afresh, which checks the value and may match the sides better.
     """
 
     def __init__(self, context: Context) -> None:
@@ -103,15 +104,18 @@ class GaugeSearch:
             self._restarts += [partial(self._annealed, context.plan)] * cold
             self._restarts += [partial(self._laid_out_anew, 1, False)] * (context.plan.directions > 1)
             self._restarts += [partial(self._laid_out_anew, 0, True)] * cold
-        while self._restarts and not self._is_fine(best.probe) and (options.certify or not self._is_confirmed()):
-            best = yield from self._restarts.pop(0)(best)
+        while self.has_restart(best) and not self._is_fine(best.probe, tuning.USABLE_MISMATCH):
+            best = yield from self.restarted(best)
         return best
 
-    def confirmed(self, best: Gauged) -> Tasks[Gauged]:
-        """Try the gauges that :meth:`improved` has left, until two independent ones agree on the value."""
-        while self._restarts and not self._is_confirmed():
-            best = yield from self._restarts.pop(0)(best)
-        return best
+    def has_restart(self, best: Gauged) -> bool:
+        """Whether a gauge is left to learn afresh, and is wanted: to confirm the value, or to make a proof cheaper."""
+        suits_proof = not self._context.options.certify or self._is_fine(best.probe, tuning.POOR_MISMATCH)
+        return bool(self._restarts) and not (suits_proof and self._is_confirmed())
+
+    def restarted(self, best: Gauged) -> Tasks[Gauged]:
+        """The better of these matrices and those in the next gauge that is learned afresh."""
+        return self._restarts.pop(0)(best)
 
     @property
     def _rough_error(self) -> float:
@@ -127,12 +131,12 @@ class GaugeSearch:
             return True
         is_enough = not self._context.options.certify and not self._context.coupling.halvings
         is_enough &= first.mismatch < 3 * tuning.POOR_MISMATCH and first.error < 1
-        return self._temperature > 0 and (is_enough or self._is_fine(first))
+        return self._temperature > 0 and (is_enough or self._is_fine(first, tuning.POOR_MISMATCH))
 
-    def _is_fine(self, probe: Summary | None) -> bool:
+    def _is_fine(self, probe: Summary | None, mismatch: float) -> bool:
         if probe is None:
             return False
-        return probe.mismatch < tuning.POOR_MISMATCH + probe.plan.cut_bits / 20 and probe.error < self._rough_error
+        return probe.mismatch < mismatch + probe.plan.cut_bits / 20 and probe.error < self._rough_error
 
     def _is_confirmed(self) -> bool:
         evidence = self._context.evidence
@@ -291,7 +295,7 @@ class GaugeSearch:
         if (candidate := (yield Task("setup", action, work, lay_out, least_work=2 * work))) is None:
             return best
         best, last = yield from self._balanced(*(yield from self._probed(best, candidate)))
-        if context.coupling.halvings and not self._is_fine(last):
+        if context.coupling.halvings and not self._is_fine(last, tuning.POOR_MISMATCH):
             best = yield from self._annealed(candidate.plan, best)
         return best
 

@@ -32,7 +32,7 @@ def two_way_costs(costs: np.ndarray, mirrored: bool) -> list[float]:
 
 def keeping_rank(gauged: Gauged, budget: Budget, mirrored: bool) -> int:
     """The largest rank at which the trains of a two-way pass can all be kept."""
-    return min(gauged.max_rank, gauged.plan.rank_for_memory(budget.memory / (2 if mirrored else 4), keep=True))
+    return min(gauged.max_rank, gauged.plan.rank_for_memory(budget.memory / (1.5 if mirrored else 3), keep=True))
 
 
 def sweep_both_ways(
