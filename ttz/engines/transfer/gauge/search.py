@@ -259,7 +259,11 @@ class GaugeSearch:
     def _with_added_walls(self, best: Gauged) -> Tasks[Gauged]:
         """Search again with the differences of neighbours beside the variables, so that weights act on pairs."""
         context, budget = self._context, self._context.budget
-        if self._is_fine(best.probe) or context.options.order != "auto" or context.options.rounding != "block":
+        if (
+            self._is_fine(best.probe, tuning.POOR_MISMATCH)
+            or context.options.order != "auto"
+            or context.options.rounding != "block"
+        ):
             return best
 
         def lay_out(_: float) -> Context | None:
