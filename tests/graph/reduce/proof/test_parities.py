@@ -13,7 +13,7 @@ from tests.oracles import eliminate, true_log_z
 from ttz.core.budget import Budget
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce.proof.parities import ONE, ParitySystem, equations_of
-from ttz.graph.reduce.steering.parities import as_trellis
+from ttz.graph.reduce.steering.parities import as_trellis, has_parity_checks
 
 
 def parity(arity, odd=0):
@@ -73,6 +73,22 @@ def test_equations_are_found_for_just_the_affine_sets():
             assert ONE == -1  # so that it picks the 1 that is put after the state
             solved = {x for x in states if not any(sum((*x, 1)[term] for term in own) % 2 for own in equations)}
             assert solved == chosen
+
+
+def test_checks_that_contradict_each_other_give_zero():
+    factors = [((0, 1, 2), parity(3)), ((0, 1, 3), parity(3)), ((2, 3), parity(2, odd=1))]
+    system = ParitySystem(FactorGraph.from_model(ttz.MRF([2] * 4, factors)))
+    for variable in range(4):
+        system.eliminate(variable)
+    assert system.chained(range(4)).constant == -np.inf
+
+
+def test_checks_are_noticed_as_tables_and_as_clauses():
+    clauses = [((0, 1, 2), 1.0 * (np.arange(8) != zero).reshape(2, 2, 2)) for zero in (1, 2, 4, 7)]
+    gate = 1.0 * np.equal.outer(np.outer([0, 1], [0, 1]), [0, 1])
+    cases = [([((0, 1, 2), parity(3))], True), (clauses, True), (clauses[:3], False), ([((0, 1, 2), gate)], False)]
+    for factors, expected in cases:
+        assert has_parity_checks(FactorGraph.from_model(ttz.MRF([2] * 3, factors))) == expected
 
 
 def test_malformed_proposals_are_refused():

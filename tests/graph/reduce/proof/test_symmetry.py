@@ -38,12 +38,13 @@ def test_a_negative_number_is_no_variable():
         with_one_fixed(FactorGraph.from_model(ttz.models.grid(2)), -1)
 
 
-@pytest.mark.parametrize("constant", [-np.log(3), 2.0**40 - 1])
-def test_the_log_of_the_count_and_its_sum_are_charged_for(constant):
-    graph = replace(FactorGraph.from_model(ttz.MRF([3, 3], [((0, 1), np.eye(3))], log=True)), constant=constant)
-    fixed = with_one_fixed(graph, 0)
-    worst = 0 if constant > 0 else 3 * np.spacing(np.log(3))  # what another library's log might add
-    assert abs(ball(fixed.constant) - ball(constant) - arb(3).log()) + worst < fixed.error
+@pytest.mark.parametrize(("constant", "field"), [(-np.log(3), 0.0), (2.0**40, 1.2e-4), (2.0**40, -1.2e-4 + 2.0**-12)])
+def test_the_log_of_the_count_and_its_sum_are_charged_for(constant, field):
+    """The fields are rounded by nearly half a unit, one down and one up, when they join the constant."""
+    model = ttz.MRF([3, 3], [((0, 1), np.eye(3)), ((0,), [field] * 3)], log=True)
+    fixed = with_one_fixed(replace(FactorGraph.from_model(model), constant=constant), 0)
+    worst = 3 * np.spacing(np.log(3))  # what another library's log might add
+    assert abs(ball(fixed.constant) - ball(constant) - ball(field) - arb(3).log()) + worst < fixed.error
 
 
 def test_a_dense_model_without_fields_takes_half_the_work():

@@ -16,7 +16,7 @@ from ttz.engines.contraction.steering.search import OrderSearch
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import components, simplify
 from ttz.graph.reduce.proof.symmetry import with_one_fixed
-from ttz.graph.reduce.steering.parities import as_trellis, parity_work
+from ttz.graph.reduce.steering.parities import as_trellis, has_parity_checks, parity_work
 
 
 class Planner:
@@ -54,7 +54,7 @@ class Planner:
     def trellis_work(self, given: FactorGraph) -> float | None:
         """The nominal seconds of :meth:`or_trellis`; None if there is nothing to gain by it."""
         work = parity_work(given)
-        return work if work is not None and tuning.TRELLIS_GAIN * work < self.work else None
+        return work if tuning.TRELLIS_GAIN * work < self.work and has_parity_checks(given) else None
 
     def or_trellis(self, given: FactorGraph) -> "Planner":
         """The planner of a trellis for the parity checks of ``given``, if that is much cheaper; else this one.

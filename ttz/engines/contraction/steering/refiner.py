@@ -36,7 +36,7 @@ class Refiner:
         self._annealer = Annealer(self.whole, self._rng, meter)
         self._length = tuning.FIRST_SWEEPS * self._annealer.sweep_seconds
         self._greedy_tried = False
-        self._spent = self._spent_at_gain = 0.0
+        self._spent = self._spent_at_gain = self._credit = 0.0
         self.work = self.passes * self.whole.work()
         """The nominal seconds of the best contraction so far. Slices that it still lacks will add to that."""
         self.gain_ahead = tuning.COMPILED_GAIN
@@ -68,9 +68,9 @@ class Refiner:
         small = min(self.max_size, tuning.FRESH_PAGES / 2) if self._annealer.compiled else self.max_size
         slicing = self.whole.largest() > small and self.whole.work() < tuning.SLICING_REACH * self._length
         seconds = self._length / (6 if slicing else 4)
-        fresh = self._fresh(2 * seconds)
-        annealed = [self._annealed(tree, seconds, self._temperature()) for tree in (fresh, self.whole)]
-        self.whole = min(self.whole, fresh, *annealed, key=Tree.work)
+        starts = [self.whole, *self._fresh(2 * seconds)]
+        annealed = [self._annealed(tree, seconds, self._temperature(seconds)) for tree in starts]
+        self.whole = min(*starts, *annealed, key=Tree.work)
         candidates = [self.whole, *annealed] + ([self.fitted] if self.fitted else [])
         if slicing:
             tree = self.whole
@@ -80,7 +80,7 @@ class Refiner:
             tree = self.fitted or tree
             kept = tuple(v for v in tree.sliced if self._rng.random() < tuning.KEPT_SLICES)
             size = min(tree.largest(), self.max_size)
-            candidates.append(self._annealed(tree.rearranged(tree.pairs(), kept), seconds, self._temperature(), size))
+            candidates.append(self._annealed(tree.rearranged(tree.pairs(), kept), seconds, self._temperature(seconds), size))
         fitting = (tree for tree in candidates if tree.largest() <= self.max_size)
         self.fitted = min(fitting, key=Tree.work, default=None)
         self.work = self.passes * (self.fitted or self.whole).work()
@@ -114,20 +114,25 @@ class Refiner:
     def _worth_slicing(self, tree: Tree) -> bool:
         return tree.work() < tuning.OUT_OF_REACH * self.meter.budget.total and not self.meter.budget.exhausted
 
-    def _temperature(self) -> float:
-        return self._rng.uniform(tuning.COOL, tuning.WARM)
+    def _temperature(self, seconds: float) -> float:
+        """A longer run can recover from a warmer start."""
+        length = min(math.log1p(seconds / self._annealer.sweep_seconds) / math.log(tuning.LONG_RUN), 1.0)
+        return tuning.COOL + (tuning.WARM - tuning.COOL) * length * self._rng.random()
 
-    def _fresh(self, seconds: float) -> Tree:
-        """The best of the new trees that the time allows, each judged after a short annealing."""
-        until, best = self.meter.total + seconds, None
-        while best is None or (self.meter.total < until and not self.meter.budget.exhausted):
-            start = self.meter.total
+    def _fresh(self, seconds: float) -> list[Tree]:
+        """The best of the new trees that the time allows, if any. What one overruns is taken from later rounds."""
+        trees, meter = [], self.meter
+        self._credit += seconds
+        while self._credit > 0 and not meter.budget.exhausted:
+            start = meter.total
             tree = self.whole.rearranged(self._new_pairs(seconds) or self.whole.pairs())
-            self.meter.spend(tree.upkeep)
+            meter.spend(tree.upkeep)
+            trees.append(tree)
             if self._annealer.compiled:
-                tree = min(tree, self._annealed(tree, self.meter.total - start, tuning.COOL), key=Tree.work)
-            best = min(best or tree, tree, key=Tree.work)
-        return best
+                trees.append(self._annealed(tree, meter.total - start, tuning.COOL))
+            trees = [min(trees, key=Tree.work)]
+            self._credit -= meter.total - start
+        return trees
 
     def _new_pairs(self, seconds: float) -> list[tuple[int, int]] | None:
         """Once from opt_einsum's greedy path, and otherwise from a randomised min-fill order."""

@@ -12,7 +12,7 @@ LOAD_SHARE = 0.45
 ROUND_GROWTH = 2.0
 """Each round of the search is this much longer than the last. More wastes less on restarts, and stops less exactly."""
 
-FIRST_SWEEPS = 12.0
+FIRST_SWEEPS = 40.0
 """The first round costs as much as this many interpreted annealing sweeps. Fewer seldom gain anything."""
 
 COMPILE_SHARE = 0.2
@@ -28,8 +28,8 @@ contraction's. More finds a better tree now and then, and costs every call time.
 LEAST_GAIN = 0.1
 """A round that lowers the contraction's work by a smaller share does not count as a gain."""
 
-COOL, WARM = 0.25, 0.8
-"""Annealing starts at a temperature between these. Short runs do best near the first, long ones near the second."""
+COOL, WARM, LONG_RUN = 0.2, 0.9, 1e4
+"""Annealing starts at a temperature between the first two. Only runs of LONG_RUN sweeps go up to the second."""
 
 SLICING_TEMPERATURE = 0.15
 """The temperature at which a tree adapts to a new slice. A higher one loses what the search had found."""
@@ -76,7 +76,7 @@ SYMMETRY_TABLES = 12.0
 THIN_PAIRS = 1.6
 """With fewer pairs than this for each variable, simplifying may well remove the whole graph."""
 
-ENTRIES_PER_CUT_STATE = 0.2
+ENTRIES_PER_CUT_STATE = 0.05
 """The work of contracting a lattice, in entries for each table and each joint state of its cut, on square ones."""
 
 TRUSTED_GUESS = 20.0

@@ -19,12 +19,23 @@ _TERMS_PER_TABLE = 300
 _LARGEST_BITS = 500
 
 
-def parity_work(graph: FactorGraph) -> float | None:
-    """About the nominal seconds of :func:`as_trellis`; None if no table could be part of a long parity check."""
-    binary = [group.tables for group in graph.groups if set(group.tables.shape[1:]) == {2}]
-    if not any(tables.ndim > 3 and tables.min() == -math.inf for tables in binary):
-        return None
-    return 2 * _TABLE_WORK * graph.n_factors + 10 * prices.GATHER * sum(tables.size for tables in binary)
+def parity_work(graph: FactorGraph) -> float:
+    """About the nominal seconds of :func:`as_trellis`."""
+    return 2 * _TABLE_WORK * graph.n_factors + 10 * prices.GATHER * sum(group.tables.size for group in graph.groups)
+
+
+def has_parity_checks(graph: FactorGraph) -> bool:
+    """A quick look for one check on three or more variables, written as one table or as clauses."""
+    for group in graph.groups:
+        shape = group.tables.shape[1:]
+        if len(shape) >= 3 and set(shape) == {2}:
+            zeros = group.tables.reshape(len(group.tables), -1) == -math.inf
+            odd = np.bitwise_count(np.arange(zeros.shape[1])) % 2 == 1
+            counts = zeros.sum(axis=1) * (zeros[:, odd].any(axis=1) != zeros[:, ~odd].any(axis=1))
+            scopes = np.unique(np.sort(group.scopes, axis=1), axis=0, return_inverse=True)[1].ravel()
+            if 2 * np.bincount(scopes, counts).max() >= zeros.shape[1]:
+                return True
+    return False
 
 
 def as_trellis(graph: FactorGraph, budget: Budget, max_entries: float) -> FactorGraph | None:
@@ -32,10 +43,8 @@ def as_trellis(graph: FactorGraph, budget: Budget, max_entries: float) -> Factor
 
     The checks are tried as they are, and with the shortest spans, which gives the narrowest trellis for the order.
     """
-    budget.spend(parity_work(graph) or 0.0)
+    budget.spend(parity_work(graph))
     system = ParitySystem(graph)
-    if all(len(equation - {ONE}) < 3 for equation in system.equations):
-        return None
     allowance = _TERMS_PER_TABLE * graph.n_factors
     _eliminate_unweighted(system, _payer(allowance, budget))
     order, found = _sweep_order(system), None
