@@ -12,6 +12,7 @@ from tests.oracles import true_log_z
 from tests.random_models import random_model
 from ttz.core.budget import Budget
 from ttz.engines.contraction.proof.steps import Contraction, TensorNetwork
+from ttz.engines.contraction.steering import tuning
 from ttz.engines.contraction.steering.annealing import Annealer, Tree
 from ttz.engines.contraction.steering.blocks import block_pairs
 from ttz.engines.contraction.steering.costs import NARROW_PRICES
@@ -85,6 +86,15 @@ def test_compiled_and_interpreted_annealing_make_the_same_tree():
     assert trees[0].legs == trees[1].legs
     assert trees[1].work() == pytest.approx(trees[1].rearranged(trees[1].pairs()).work())
     assert trees[1].work() < Tree(network, pairs, NARROW_PRICES).work()
+
+
+@pytest.mark.slow
+def test_threads_change_no_digit(monkeypatch):
+    monkeypatch.setattr(tuning, "WORTH_SHARING", 0.0)
+    model = ttz.models.sherrington_kirkpatrick(30, h="uniform")
+    alone, shared = (ttz.partition_function(model, "exact", threads=threads) for threads in (1, 2))
+    assert alone.details["slices"] > 1
+    assert (alone.lower, alone.upper) == (shared.lower, shared.upper)
 
 
 def test_rounds_grow_and_do_not_depend_on_the_budget():

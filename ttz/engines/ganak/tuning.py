@@ -1,4 +1,4 @@
-"""The tuned numbers of the model counter, set on ``python -m benchmarks.formulas``."""
+"""The tuned numbers of the model counter, set on ``python -m benchmarks.beyond_lattices formulas``."""
 
 FIRST_RUN = 0.5
 """The CPU seconds of the counter's first run. Less spares easy models that another engine solves, and counts less."""

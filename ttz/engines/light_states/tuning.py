@@ -1,4 +1,4 @@
-"""The tuned numbers of the light states, set on ``python -m benchmarks.labels``. None affects an interval's truth."""
+"""The tuned numbers of the light states, set on ``python -m benchmarks.beyond_lattices labels``."""
 
 LEAST_STATES = 5.0
 """The engine is tried where the geometric mean of the state counts is this large. With fewer, little can be dropped."""

@@ -1,4 +1,4 @@
-"""The tuned numbers of the log-determinant bound, set on ``python -m benchmarks.dense``. None affects its truth."""
+"""The tuned numbers of the log-determinant bound, set on ``python -m benchmarks.beyond_lattices dense``."""
 
 LEAST_PAIRS = 4.0
 """The bound is tried where there are this many pairs for each variable. On sparser graphs mini-buckets are tighter."""

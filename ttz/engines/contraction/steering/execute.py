@@ -1,10 +1,10 @@
-"""Carry a plan out, slice by slice, here or on an executor."""
+"""Carry a plan out, slice by slice, here, on threads or on an executor."""
 
 import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from ttz.core.options import Options
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.contraction.proof.summation import SliceSum, Summation, without_steps
 from ttz.engines.contraction.proof.tensors import Narrow, Tensor, contract
+from ttz.engines.contraction.steering import tuning
 from ttz.engines.contraction.steering.plan import ContractionPlan
 from ttz.engines.contraction.steering.planning import details_of, require_affordable
 from ttz.engines.contraction.steering.watching import Keeper, Payer, ran_out
@@ -61,12 +62,16 @@ def run_plan(
 def contract_all(
     plan: ContractionPlan, summation: Summation, budget: Budget, executor: Executor | None
 ) -> SliceOutcome:
-    """Slices are grouped and added in one fixed way, on one BLAS thread, so an executor changes no digit."""
+    """Slices are grouped and added in one fixed way, on one BLAS thread, so workers change no digit."""
     if plan.n_slices == 1:
         return _contract_slices(plan, summation, range(1), budget)
     count = min(plan.n_slices, MAX_TASKS)
     tasks = list(itertools.starmap(range, itertools.pairwise(k * plan.n_slices // count for k in range(count + 1))))
+    threads = min(budget.threads, int(budget.memory / plan.memory)) if plan.work > tuning.WORTH_SHARING else 1
     with blas_threads(1):
+        if executor is None and threads > 1:
+            with ThreadPoolExecutor(threads) as pool:
+                return _added(_remote_outcomes(plan, summation, tasks, budget, pool))
         if executor is None:
             return _added(_contract_slices(plan, summation, task, budget) for task in tasks)
         return _added(_remote_outcomes(plan, summation, tasks, budget, executor))

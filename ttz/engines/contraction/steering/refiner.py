@@ -25,12 +25,13 @@ class Refiner:
     """
 
     def __init__(
-        self, network: TensorNetwork, first: Merges, price: StepPrices, back: WayBack | None, meter: Meter
+        self, network: TensorNetwork, first: list[Merges], price: StepPrices, back: WayBack | None, meter: Meter
     ) -> None:
-        self.network, self.back, self.meter, self._order = network, back, meter, first.order
+        self.network, self.back, self.meter, self._order = network, back, meter, first[0].order
         self.passes = 3 if back is not None and back.environments else 1
         self.max_size = max(meter.budget.memory / (2 * BYTES_IN_STEP + BYTES_HELD), 1)
-        self.whole = Tree(network, first.pairs, price)
+        tree = Tree(network, first[0].pairs, price)
+        self.whole = min([tree, *(tree.rearranged(other.pairs) for other in first[1:])], key=Tree.work)
         self.fitted = self.whole if self.whole.largest() <= self.max_size else None
         self._rng = np.random.default_rng(meter.budget.rng.integers(2**63))
         self._annealer = Annealer(self.whole, self._rng, meter)
@@ -53,7 +54,7 @@ class Refiner:
 
     def pays(self, stake: float) -> bool:
         """Whether another round is worth its cost, when it could save up to ``stake`` seconds."""
-        stalled = self._spent > tuning.PATIENCE * self._spent_at_gain + tuning.PATIENCE_SHARE * stake
+        stalled = self._spent + self._length > tuning.PATIENCE * self._spent_at_gain + tuning.PATIENCE_SHARE * stake
         cheap = self._length < tuning.SEARCH_SHARE * stake and self.round_work < tuning.LOAD_SHARE * stake
         return cheap and not (stalled and self._annealer.compiled)
 
@@ -80,7 +81,9 @@ class Refiner:
             tree = self.fitted or tree
             kept = tuple(v for v in tree.sliced if self._rng.random() < tuning.KEPT_SLICES)
             size = min(tree.largest(), self.max_size)
-            candidates.append(self._annealed(tree.rearranged(tree.pairs(), kept), seconds, self._temperature(seconds), size))
+            candidates.append(
+                self._annealed(tree.rearranged(tree.pairs(), kept), seconds, self._temperature(seconds), size)
+            )
         fitting = (tree for tree in candidates if tree.largest() <= self.max_size)
         self.fitted = min(fitting, key=Tree.work, default=None)
         self.work = self.passes * (self.fitted or self.whole).work()

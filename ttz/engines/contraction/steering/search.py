@@ -57,7 +57,8 @@ class OrderSearch:
             if isinstance(start, ContractionPlan):
                 self._plan = start
                 return
-            network, merges = start
+            network, first = start
+            merges = first[0]
             price = price or _prices(graph, network, merges)
             self._key = "exact", back, price, budget.memory
             work = SECONDS_TO_PLAN_STEP * graph.n_factors * (3 if back is not None and back.environments else 1)
@@ -66,7 +67,7 @@ class OrderSearch:
             elif work > max(budget.remaining, NEGLIGIBLE_WORK):
                 self._plan = _too_long(graph)
             elif len(network.scopes) * sum(network.bits) <= tuning.MAX_MASK_BITS and merges.entries > 1000:
-                self._refiner = Refiner(network, merges, price, back, meter)
+                self._refiner = Refiner(network, first, price, back, meter)
             else:
                 meter.spend(work)
                 self._plan = make_plan(Contraction(network, merges.pairs), price, back)
@@ -131,11 +132,11 @@ def rough_work(graph: FactorGraph, budget: Budget) -> float:
     """About the work of one contraction in a plain order, found in a small share of the time of a search."""
     with Meter(budget) as meter:
         start = _start(graph, meter)
-    return math.inf if isinstance(start, ContractionPlan) else NARROW_PRICES.entry * start[1].entries
+    return math.inf if isinstance(start, ContractionPlan) else NARROW_PRICES.entry * start[1][0].entries
 
 
-def _start(graph: FactorGraph, meter: Meter) -> tuple[TensorNetwork, Merges] | ContractionPlan:
-    """The network with its best plain tree; or a plan without steps, if there is none within reach."""
+def _start(graph: FactorGraph, meter: Meter) -> tuple[TensorNetwork, list[Merges]] | ContractionPlan:
+    """The network with its plain trees, the best first; or a plan without steps, if there is none within reach."""
     if _START in graph.plans:
         return graph.plans[_START]
     budget = meter.budget
@@ -149,7 +150,7 @@ def _start(graph: FactorGraph, meter: Meter) -> tuple[TensorNetwork, Merges] | C
         return too_long
     network = TensorNetwork.of(graph)
     merges = _first_merges(graph, network, meter)
-    if merges is None:
+    if not merges:
         return too_long if budget.exhausted else too_wide
     if not budget.exhausted:
         graph.plans[_START] = network, merges
@@ -193,15 +194,14 @@ def _first_trees(graph: FactorGraph, network: TensorNetwork, meter: Meter) -> It
     yield merges_for(scopes, bits, min_fill_order(scopes, bits, noise, meter), meter)
 
 
-def _first_merges(graph: FactorGraph, network: TensorNetwork, meter: Meter) -> Merges | None:
-    """The best of the first trees, or the first one that takes less time to contract than another to find."""
-    best = None
+def _first_merges(graph: FactorGraph, network: TensorNetwork, meter: Meter) -> list[Merges]:
+    """The first trees by their entries. They end with one that takes less time to contract than another to find."""
+    found = []
     for merges in filter(None, _first_trees(graph, network, meter)):
-        if best is None or merges.entries < best.entries:
-            best = merges
-        if NARROW_PRICES.entry * best.entries <= NARROW_PRICES.step * len(best.pairs):
-            break
-    return best
+        found.append(merges)
+        if NARROW_PRICES.entry * merges.entries <= NARROW_PRICES.step * len(merges.pairs):
+            return [merges]
+    return sorted(found, key=lambda merges: merges.entries)
 
 
 def _prices(graph: FactorGraph, network: TensorNetwork, merges: Merges) -> StepPrices:

@@ -1,6 +1,6 @@
 """The tuned numbers of exact contraction. None of them can change whether an interval is true.
 
-Those of the search were set on ``python -m benchmarks.contraction`` and ``python -m benchmarks.uai``.
+Those of the search were set on ``python -m benchmarks.beyond_lattices contraction`` and ``python -m benchmarks.uai``.
 """
 
 SEARCH_SHARE = 0.25
@@ -21,8 +21,8 @@ COMPILE_SHARE = 0.2
 FAR_FROM_DONE = 30.0
 """While the contraction costs more seconds than this, every round after the first runs compiled."""
 
-PATIENCE, PATIENCE_SHARE = 4.0, 0.05
-"""The search has stalled when its work passes PATIENCE times that at its last gain, plus this share of the
+PATIENCE, PATIENCE_SHARE = 2.5, 0.05
+"""The search has stalled when its work would pass PATIENCE times that at its last gain, plus this share of the
 contraction's. More finds a better tree now and then, and costs every call time."""
 
 LEAST_GAIN = 0.1

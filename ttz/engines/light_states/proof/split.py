@@ -1,4 +1,4 @@
-"""A graph's joint states, split into boxes by the first variable in a light state: docs/light-states.md."""
+"""A graph's joint states, split into boxes by the first variable in a light state: docs/proofs/light-states.md."""
 
 import math
 from collections.abc import Sequence
@@ -34,13 +34,13 @@ class Split:
         return len(self.variables) + 1
 
     def box(self, number: int) -> FactorGraph:
-        """The graph on one box's states, with the whole graph's constant and error. Equation (S1)."""
+        """The graph on one box's states, with the whole graph's constant and error. Equation (B1)."""
         check(0 <= number < len(self), "there is no such box")
         kept = np.where(self._places == number, ~self._heavy, self._heavy | (self._places > number))
         return restrict(replace(self._graph, plans={}), kept).graph
 
     def enclose(self, boxes: Sequence[Interval]) -> Interval:
-        """Encloses the model's ln Z, given an interval for each box's. Equation (S2)."""
+        """Encloses the model's ln Z, given an interval for each box's. Equation (B2)."""
         check(len(boxes) == len(self), "each box needs one interval")
         lowers, uppers = zip(*boxes, strict=True)
         return Interval(_log_sum(lowers, -1).lower, _log_sum(uppers, 1).upper)

@@ -1,4 +1,4 @@
-"""An upper bound on ln Z of spins, from a Gaussian integral: equations (L2) to (L4) of docs/logdet.md.
+"""An upper bound on ln Z of spins, from a Gaussian integral: equations (L2) to (L4) of docs/proofs/logdet.md.
 
 Each spin is multiplied by an independent positive *length* of mean 1. The result has a density on the real line, so
 Gibbs' inequality compares it with the Gaussian of precision ``diag(diagonal) - J``.

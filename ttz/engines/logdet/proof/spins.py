@@ -1,4 +1,4 @@
-"""Positive tables on one or two binary variables, as fields and couplings: equation (L1) of docs/logdet.md."""
+"""Positive tables on one or two binary variables, as fields and couplings: equation (L1) of docs/proofs/logdet.md."""
 
 import math
 from typing import NamedTuple

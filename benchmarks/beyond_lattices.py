@@ -1,0 +1,89 @@
+"""The default call on dense models, parity checks, many labels and formulas, shuffled and on one thread.
+
+``python -m benchmarks.beyond_lattices [PART ...] [--name PATTERN] [--seeds 1] [--effort 1]``. The parts ``labels`` and
+``formulas`` need TTZ_HARD_DIR. CPU seconds include those of the model counter's process.
+"""
+
+import argparse
+import csv
+import fnmatch
+import functools
+import os
+from pathlib import Path
+
+import ttz
+from benchmarks.atlas import beyond
+from benchmarks.atlas.rows import shuffled
+from benchmarks.common import header, row
+
+
+def machine(seed):
+    from benchmarks.atlas.machines import as_model, trained
+
+    return as_model(trained(784, 20)[0]), None
+
+
+def contraction():
+    return {
+        "sk 34": lambda seed: beyond.sherrington_kirkpatrick(34, 1.5, seed),
+        "sk 39": lambda seed: beyond.sherrington_kirkpatrick(39, 1.5, seed),
+        "syndrome 18": lambda seed: beyond.syndrome(18, 300, seed=seed),
+        "field torus 16": lambda seed: beyond.field_torus(16, 0.42, seed),
+        "machine 784 x 20": machine,
+    }
+
+
+def dense():
+    return {
+        "sk 200": lambda seed: beyond.sherrington_kirkpatrick(200, 1.5, seed),
+        "hopfield 400": lambda seed: beyond.hopfield(400, 1.6, seed),
+    }
+
+
+def hard_models(pattern):
+    if "TTZ_HARD_DIR" not in os.environ:
+        print("Skipped: TTZ_HARD_DIR does not name the hard models' folder.")
+        return {}
+
+    def load(record, seed):
+        return ttz.read_model(folder / record["file"]), (lambda: float(record["ln_z"])) if record["ln_z"] else None
+
+    folder = Path(os.environ["TTZ_HARD_DIR"])
+    with (folder / "reference.csv").open() as file:
+        return {own["file"]: functools.partial(load, own) for own in csv.DictReader(file) if pattern in own["file"]}
+
+
+PARTS = {
+    "contraction": contraction,
+    "dense": dense,
+    "labels": lambda: hard_models("pdb"),
+    "formulas": lambda: hard_models(".cnf"),
+}
+
+
+def cpu_seconds():
+    return sum(os.times()[:4])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("--name", default="*")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--effort", type=float, default=1.0)
+    parser.add_argument("--no-truth", action="store_true", help="skip the reference values, which can be slow")
+    arguments = parser.parse_args()
+    header("Model", "Seed", "Width", "Error", "Upper bound from", "Value from", "CPU seconds")
+    for part in arguments.parts:
+        for name, build in PARTS[part]().items():
+            for seed in range(arguments.seeds if fnmatch.fnmatch(name, arguments.name) else 0):
+                model, truth = build(seed)
+                model, start = shuffled(model, seed), cpu_seconds()
+                result = ttz.partition_function(model, threads=1, effort=arguments.effort)
+                seconds, details = cpu_seconds() - start, result.details
+                error = abs(result.log_z - truth()) if truth and not arguments.no_truth else ""
+                row(name, seed, result.width, error, details["upper_from"], details["log_z_from"], seconds)
+
+
+if __name__ == "__main__":
+    main()
