@@ -60,7 +60,7 @@ class Refiner:
 
     def improve(self) -> None:
         """One round: anneal a fresh tree and the best one, then slice to fit the memory or to make tensors small."""
-        before, start = self.work, self.meter.total
+        before, start, was_compiled = self.work, self.meter.total, self._annealer.compiled
         if not self._spent:
             pairs = block_pairs(self.network.scopes, self.network.bits, self._order, self.whole.price, self.meter)
             self.whole = min(self.whole, self.whole.rearranged(pairs), key=Tree.work)
@@ -89,7 +89,7 @@ class Refiner:
         self.work = self.passes * (self.fitted or self.whole).work()
         self.gain_ahead = max(before / self.work, 1.0) if self._annealer.compiled else tuning.COMPILED_GAIN
         self._spent += self.meter.total - start
-        if self.work < (1 - tuning.LEAST_GAIN) * before or self.fitted is None:
+        if self.work < (1 - tuning.LEAST_GAIN) * before or self.fitted is None or not was_compiled:
             self._spent_at_gain = self._spent
         self._length *= tuning.ROUND_GROWTH
         if self.work > tuning.FAR_FROM_DONE:
