@@ -17,7 +17,7 @@ from benchmarks.common import cpu_timed, header, row, stacked_logs
 
 RATE = 0.15
 PRIOR = np.array([1 - RATE] + [RATE / 3] * 3)
-BONDS, TOLS = (6, 8, 12, 16), (1e-1, 1e-2, 1e-3, 1e-4)
+BONDS, TOLS = (6, 8, 12, 16), (1e-1, 1e-2, 1e-4)
 
 
 def cosets(distance, count):
@@ -47,7 +47,7 @@ def main():
     parser.add_argument("--syndromes", type=int, default=100)
     arguments = parser.parse_args()
     count = arguments.syndromes
-    by_ttz(cosets(3, 1), 1e-3)
+    by_ttz(cosets(13, 1) * 10, 1e-1)  # loads the compiled loops
     header("Distance", "Decoder", "Seconds", "Error", "Fastest ttz run as accurate: times as fast")
     for distance in arguments.distances:
         models, ours = cosets(distance, count), []

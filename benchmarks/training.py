@@ -31,23 +31,24 @@ def structure(labels):
     return ttz.MRF([labels] * SIDE**2, factors, log=True)
 
 
-def train(count, labels, steps, threads=1, clock=time.process_time):
+def train(count, labels, steps, proved=True):
     """The loss for each pixel, and the seconds, of each step of Adam on a scale and a table of couplings."""
     truth, scores = images(count, labels)
     options, keywords = ({"tol": 1e-3}, {}) if labels <= 4 else ({}, {"strict": False})
-    plan = ttz.prepare(structure(labels), threads=threads, **options)
+    options |= {} if proved else {"method": "tt", "certify": False}
+    plan = ttz.prepare(structure(labels), threads=1, **options)
     scale = torch.tensor(0.8, dtype=torch.float64, requires_grad=True)
     table = (COUPLING * torch.eye(labels, dtype=torch.float64)).requires_grad_()
     optimiser = torch.optim.Adam([scale, table], lr=0.02)
     for _ in range(steps):
-        start, fields = clock(), scale * scores
+        start, fields = time.process_time(), scale * scores
         log_z = ttz.torch.log_z(plan, [fields, table.expand(len(EDGES), -1, -1)], **keywords)
         shown = fields.gather(2, truth[..., None]).sum() + table[truth[:, EDGES[:, 0]], truth[:, EDGES[:, 1]]].sum()
         loss = (log_z.sum() - shown) / truth.numel()
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-        yield loss.item(), clock() - start
+        yield loss.item(), time.process_time() - start
 
 
 def main():
@@ -55,12 +56,14 @@ def main():
     parser.add_argument("labels", type=int, nargs="*", default=[2, 4, 21])
     parser.add_argument("--images", type=int, default=32)
     parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--unproved", action="store_true", help="use tt with certify=False")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     warnings.filterwarnings("ignore", "ttz: .* are estimates")
     print("| Labels | Step | Loss for each pixel | Seconds for each image |\n| --- | --- | --- | --- |")
     for labels in arguments.labels:
-        for step, (loss, seconds) in enumerate(train(arguments.images, labels, arguments.steps), start=1):
+        steps = train(arguments.images, labels, arguments.steps, not arguments.unproved)
+        for step, (loss, seconds) in enumerate(steps, start=1):
             print(f"| {labels} | {step} | {loss:.6f} | {seconds / arguments.images:.3g} |", flush=True)
 
 
