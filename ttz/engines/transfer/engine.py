@@ -69,8 +69,7 @@ class TensorTrain(Engine):
             # The pass that ends a proof gives a value too, so the tasks before it also lead to one.
             error = own.expected_error if finish is None else own.expected_error or self.problem.known.error
             yield self._step(proof, replace(own, work_to_finish=finish, expected_error=error))
-        is_covered = any(queue.task and queue.task.gives_value for queue in self._proofs)
-        if (task := self._values.task) is not None and not is_covered:
+        if (task := self._values.task) is not None and not self._is_covered_by_proof(task, proof):
             if task.purpose == "setup" and task.work_to_finish is None and not any(q.task for q in self._proofs):
                 task = replace(task, work_to_finish=self._forecast(task.work))
             yield self._step(self._values, task)
@@ -134,10 +133,10 @@ class TensorTrain(Engine):
         search = GaugeSearch(context)
         gauged = yield from search.opening()
         self._source = self._source or answers.Source(gauged)
+        if context.evidence.passes:
+            gauged = replace(gauged, trend=context.evidence.passes[-1].trend)
         if not context.warm:
             gauged = yield from search.improved(gauged)
-        if not gauged.trend.measured and context.evidence.passes:
-            gauged = replace(gauged, trend=context.evidence.passes[-1].trend)
         self._proofs += [TaskQueue(entry.passes(context, gauged)) for entry in wanted if self._awaits_gauge]
         self._awaits_gauge, proving = False, gauged
         while search.has_restart(gauged):
@@ -165,6 +164,14 @@ class TensorTrain(Engine):
             raise OutOfWorkError(limit) from error
         self._context.evidence.note_weight(self._reached)
         return self._context
+
+    def _is_covered_by_proof(self, task: Task, proof: TaskQueue | None) -> bool:
+        """Whether a certificate gives as good a value, or is expected to end the call for little more work."""
+        if any(queue.task and queue.task.gives_value for queue in self._proofs):
+            return True
+        if task.purpose != "value" or proof is None or proof.task is None or proof.task.work_to_finish is None:
+            return False
+        return proof.task.work_to_finish <= min(tuning.PROOF_BEFORE_VALUE * task.work, self.problem.budget.remaining)
 
     def _work_to_prove(self) -> float | None:
         """The forecast of the most promising certificate, if any has one."""

@@ -22,6 +22,10 @@ LEAST_STEP_GAIN = 1.6
 """A last step is shrunk to fit only if it still gets this multiple of the work of the pass that it is to improve. Less
 uses more of the budget for a smaller gain. Set on the atlases' tori."""
 
+PROOF_BEFORE_VALUE = 15.0
+"""No pass for the value alone is run while a proof is forecast at no more than this many times its work. More saves
+that pass on easy models, and leaves a call longer without a value. Set on warm square grids."""
+
 SURFACE_RANK = 9.0
 """Before any pass, a plane lattice is expected to need this rank for a truncation error of 1e-6. It only prices first
 steps. Set on the square grids of ``python -m benchmarks.speed``."""
@@ -135,12 +139,16 @@ SECOND_ORDER_GRADING = 8.0
 """Over a second-order sweep the log of the truncation error rises by this, plus the norms' slack. Early blocks have low
 rank, so their digits are cheap. Set on the atlases' critical rows, where 6 to 12 do about equally well."""
 
-SECOND_ORDER_WIDTH = 0.09
+SECOND_ORDER_WIDTH = 0.13
 """The width of a second-order proof is about this times the square of (blocks times mid-sweep truncation error). It
 aims the first pass. Fitted on the atlases' critical rows."""
 
 MOST_SLACK = 38.0
 """With more nats of slack in the blocks' norms, the first blocks would need more digits than float64 has."""
+
+SKIPPED_SLACK = 0.5
+"""A ring skips the rest of a run of equal columns once that adds at most so many bits of slack over all blocks. It
+trades the ring's time for the sweep's. Set on ``critical 128``."""
 
 WIDE_COLUMN_SIZE = 90.0
 """While the cut's bits times the blocks' bond stay below this, a warm lattice's second-order sweep has cores of 8

@@ -76,6 +76,35 @@ def test_an_unfinished_or_malformed_ring_proves_nothing():
             Ring(cores, pairs, [alone(core)])
 
 
+def repeating_block(rng, columns):
+    middle = rng.random((2, 2, 2, 2))
+    return Block([middle[:1], *[middle] * (columns - 2), middle[..., :1]], 0)
+
+
+@pytest.mark.parametrize(("summed", "slack"), [(2, 40.0), (3, 20.0), (16, 0.01)])
+def test_skipped_columns_are_bounded_by_the_last_one_summed(summed, slack):
+    for rng in map(np.random.default_rng, range(12)):
+        block = repeating_block(rng, 30)
+        ring = Ring(block.cores, 2, list(map(alone, block.cores)))
+        for _ in range(summed):
+            ring.advance()
+        ring.skip(29 - summed)
+        ring.advance()
+        whole = ring_of(block.cores, 2).log2_norm(block)
+        assert whole - 1e-12 <= ring.log2_norm(block) < whole + slack
+
+
+def test_only_equal_columns_are_skipped():
+    block = repeating_block(np.random.default_rng(0), 5)
+    cores = [*block.cores[:3], block.cores[3] / 2, block.cores[4]]
+    for summed, count in ((0, 0), (1, 1), (2, 2), (2, -1), (2, 9)):
+        ring = Ring(cores, 2, list(map(alone, cores)))
+        for _ in range(summed):
+            ring.advance()
+        with pytest.raises(NoProofError):
+            ring.skip(count)
+
+
 def test_a_negative_zero_in_a_ring_covers_nothing():
     core = np.array([[0.5, -0.0], [-0.0, 0.5]])[None, :, :, None]
     assert ring_of([core], 3).log2_norm(Block([np.full(core.shape, 0.5)], 0)) == math.inf

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import groupby
 
 import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
+from ttz.engines.transfer import tuning
 from ttz.engines.transfer.proof.block_norms import MAX_TERM_BITS, Places, Ring, ring_norms
 from ttz.engines.transfer.proof.layout import CellLayout
 from ttz.engines.transfer.proof.matrices import Block
@@ -16,13 +17,23 @@ from ttz.engines.transfer.sweep.blocks import BlockStore
 from ttz.engines.transfer.sweep.sweep import OutOfWorkError
 
 
-class _Kind(NamedTuple):
-    """A ``block`` that stands for ``count`` like it, and the ``cores`` and ``places`` of its ring."""
+@dataclass(frozen=True)
+class _Kind:
+    """A ``block`` that stands for ``count`` like it, and the ``cores`` and ``places`` of its ring.
+
+    ``repeats[k]`` counts the equal cores that directly follow core k.
+    """
 
     block: Block
-    count: int  # type: ignore[assignment]
-    cores: tuple[np.ndarray, ...]
-    places: tuple[Places, ...]
+    count: int
+    cores: list[np.ndarray]
+    places: list[Places]
+    repeats: list[int]
+
+    def work(self, pairs: int, memory: float) -> float:
+        """The sums along a run settle after about as many columns as the ring has rows."""
+        shapes = [core.shape for core, rest in zip(self.cores, self.repeats, strict=True) if rest < 2 * pairs]
+        return _ring_work(np.array(shapes), pairs, memory)
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,7 @@ class Rings:
     def work_of(self, pairs: int, memory: float) -> float:
         """The work of going on to this length from the one before; infinite if it does not fit in ``memory``."""
         new = self._lengths(pairs).items() - self._lengths(pairs - 1).items()
-        works = [_ring_work(np.array([core.shape for core in self.kinds[k].cores]), n, memory) for k, n in new]
+        works = [self.kinds[k].work(length, memory) for k, length in new]
         return sum(works) if works else math.inf
 
     def longer(self, budget: Budget) -> "Rings":
@@ -80,8 +91,7 @@ def shortest_rings(matrices: BlockStore, budget: Budget, most_kinds: int) -> Rin
             return None
         if len(numbers) > len(blocks):
             blocks.append(block)
-    counts = np.bincount(kind_of).tolist()
-    kinds = [_Kind(b, n, *zip(*map(_one_copy, b.cores), strict=True)) for b, n in zip(blocks, counts, strict=True)]
+    kinds = list(map(_kind_of, blocks, np.bincount(kind_of).tolist()))
     rings = Rings(matrices, kinds, kind_of, {}, 1)
     return rings.longer(budget) if rings.work_of(2, budget.memory / 2) < math.inf else None
 
@@ -92,13 +102,32 @@ def shortest_rings_work(layout: CellLayout) -> float:
 
 
 def _summed(kind: _Kind, pairs: int, budget: Budget) -> Ring:
-    ring, work = Ring(kind.cores, pairs, kind.places), _ring_work(np.array([c.shape for c in kind.cores]), pairs)
-    for _ in kind.cores:
+    """Along a run of equal columns the sums soon grow by one factor. The rest of the run is then skipped."""
+    ring, shapes = Ring(kind.cores, pairs, kind.places), np.array([core.shape for core in kind.cores])
+    work = _ring_work(shapes, pairs) / len(shapes)
+    while ring.columns < len(shapes):
         if budget.timed and budget.exhausted:
-            raise OutOfWorkError(work)
+            raise OutOfWorkError(work * len(shapes))
         ring.advance()
-        budget.spend(work / len(kind.cores))
+        budget.spend(work)
+        if (rest := kind.repeats[ring.columns - 1]) > 1:
+            most, mean = ring.log2_growths()
+            if (most - mean) * rest * kind.count <= 2 * pairs * tuning.SKIPPED_SLACK:
+                ring.skip(rest)
     return ring
+
+
+def _kind_of(block: Block, count: int) -> _Kind:
+    """Neighbouring cores that are equal but for rounding are all replaced by their entrywise maximum."""
+    cores: list[np.ndarray] = []
+    places: list[Places] = []
+    repeats: list[int] = []
+    for _, members in groupby(block.cores, lambda core: (core.shape, core.astype(np.float32).tobytes())):
+        run = list(members)
+        core, own = _one_copy(np.max(run, axis=0))
+        cores, places = cores + [core] * len(run), places + [own] * len(run)
+        repeats += reversed(range(len(run)))
+    return _Kind(block, count, cores, places, repeats)
 
 
 def _one_copy(core: np.ndarray) -> tuple[np.ndarray, Places]:

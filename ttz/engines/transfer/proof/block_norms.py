@@ -1,4 +1,4 @@
-"""Bounds on the blocks' spectral norms, for the second-order certificate: docs/proofs/guarantee.md, (15) and (16).
+"""Bounds on the blocks' spectral norms, for the second-order certificate: docs/proofs/guarantee.md, (15) to (17).
 
 A block's spectral norm is at most a root of the trace of a ring of its copies. That trace is summed exactly, along the
 row, so its cost grows with the ring and only linearly with the width.
@@ -50,7 +50,9 @@ class Ring:
         self.cores, self.pairs, self.columns = cores, pairs, 0
         self._whole = [side_by_side(*each) for each in zip(cores, places, strict=True)]
         self._flipped = sum(core.shape[2] for core in cores) < sum(core.shape[1] for core in cores)
-        self._sums, self._exponent = np.ones(1), 0
+        self._sums, self._exponent = np.ones(1), 0.0
+        self._before: tuple[np.ndarray, int] | None = None
+        """The sums before the last column, and the power of two by which that column's were scaled down."""
 
     def advance(self) -> None:
         """Sum over the next column, (15). The sums have an entry for each joint state of all the copies' bonds."""
@@ -65,8 +67,24 @@ class Ring:
                 sums = sums.reshape(states * bonds, -1).T @ link
             total = total + sums.reshape(states * bonds, -1).T @ link[first]
         shift = math.frexp(np.max(total))[1]
-        self._sums, self._exponent = np.ldexp(total, -shift), self._exponent + shift
+        self._before = self._sums, shift
+        self._sums, self._exponent = np.ldexp(total, -shift).ravel(), self._exponent + shift
         self.columns += 1
+
+    def log2_growths(self) -> tuple[float, float]:
+        """The base-2 logs of the most by which the last column made a sum grow, and of the growth of their total."""
+        assert self._before is not None
+        before, shift = self._before
+        check(before.shape == self._sums.shape, "the column's two bonds differ")
+        return math.log2(np.max(self._sums / before)) + shift, math.log2(self._sums.sum() / before.sum()) + shift
+
+    def skip(self, count: int) -> None:
+        """Pass so many columns that equal the last one summed, without summing them, (17)."""
+        last, following = self.cores[self.columns - 1], self.cores[self.columns : self.columns + count]
+        is_run = len(following) == count and all(np.array_equal(core, last) for core in following)
+        check(self._before is not None and is_run, "the columns do not repeat")
+        self._exponent += count * self.log2_growths()[0]
+        self.columns += count
 
     def log2_norm(self, block: Block) -> float:
         """A bound on the base-2 log of the block's norm, (16); infinite unless multiples of our cores lie above its."""
