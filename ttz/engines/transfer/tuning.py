@@ -143,6 +143,10 @@ SECOND_ORDER_WIDTH = 0.13
 """The width of a second-order proof is about this times the square of (blocks times mid-sweep truncation error). It
 aims the first pass. Fitted on the atlases' critical rows."""
 
+NEAR_SHARE = 8.0
+"""Once the radius of a second-order pass is within so many nats of its value, those passes also serve for the value. A
+few times the work then gives a proof. More risks the value for that. Set on ``open cube 6``."""
+
 MOST_SLACK = 38.0
 """With more nats of slack in the blocks' norms, the first blocks would need more digits than float64 has."""
 
@@ -181,6 +185,10 @@ ENVELOPE_DEPTH = 3
 ENVELOPE_DECAY = 0.5
 """After a large pad, the truncations get coarser again by so many nats for each block. More saves rank, and is caught
 out more often by the next large one."""
+
+THICK_ENVELOPE_RISK = 8.0
+"""On a torus or a cube, other certificates go before the envelope unless they are this many times dearer. Its padded
+sweep needs a high rank there, and proves nothing at a lower one. Set on ``open cube 6``."""
 
 ENVELOPE_GAIN = 0.06
 """For each bit of the cut, an envelope's pad overstates its residual by so many nats. It only prices the sweep."""

@@ -39,7 +39,8 @@ def envelope_passes(context: Context, gauged: Gauged) -> Tasks[None]:
     rank = tuning.ENVELOPE_CLASSES + gauged.trend.rank_for(share * math.exp(-gain))
     padding = Padding("envelope", EnvelopeGuide, costs, share, rank, balanced_with_blocks)
     mends_first = context.coupling.halvings > 0 and gauged.gauge == "balanced"
-    yield from passes_with(replace(padding, mends_first=mends_first), context, gauged)
+    risk = 1.0 if context.plane else tuning.THICK_ENVELOPE_RISK
+    yield from passes_with(replace(padding, mends_first=mends_first, risk=risk), context, gauged)
 
 
 def envelope_costs(plan: SweepPlan) -> np.ndarray:

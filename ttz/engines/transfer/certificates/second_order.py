@@ -87,7 +87,7 @@ def second_order_passes(
             finish = None if finish is None else finish + max(step.work_to_usable, step.work)
             run = partial(_ignoring_limit, step.run)
             task = Task("proof", step.action, step.work, run, least_work=step.work, work_to_finish=finish)
-            bounds = yield replace(task, gives_value=last_share < 0)
+            bounds = yield replace(task, gives_value=last_share < tuning.NEAR_SHARE)
         if bounds.slack > tuning.MOST_SLACK and not is_forced:
             return
         size, grading = size_for(bounds.slack), _grading(bounds.slack)
@@ -96,7 +96,7 @@ def second_order_passes(
         action = f"{'a mirrored sweep' if mirrored else 'a sweep each way'} with a second-order bound, to {eps:.0e}"
         width = max(scale * eps**2, 1e-300) if fixed is None else context.tol
         task = proof_task(action, size, sweep, last_work, width)
-        found, share, is_noise = yield replace(task, gives_value=last_share < 0)
+        found, share, is_noise = yield replace(task, gives_value=last_share < tuning.NEAR_SHARE)
         summary = found.summary
         del found
         if not summary.short_of_work and (summary.capped or is_noise or fixed is not None or share > last_share - 0.7):
