@@ -150,7 +150,7 @@ class _LogZ(torch.autograd.Function):
         ctx.n_outputs = len(output)
 
     @staticmethod
-    def backward(ctx: Any, weight: torch.Tensor, *_: Any) -> tuple[torch.Tensor | None, ...]:
+    def backward(ctx: Any, weight: torch.Tensor, *_: Any) -> "tuple[torch.Tensor | None, ...]":
         return None, None, None, *_gradients(ctx, weight)
 
     @staticmethod

@@ -40,11 +40,11 @@ def partition_function(model: MRF | SpinModel, method: str = "auto", **options: 
     model : MRF or SpinModel
         With evidence, Z is the sum over the states that agree with it.
     method : str
-        ``"auto"``, ``"tt"``, ``"exact"`` and ``"wmb"`` prove both bounds, and ``"mean_field"`` the lower one.
+        ``"auto"``, ``"tt"``, ``"planar"``, ``"exact"`` and ``"wmb"`` prove both bounds, ``"mean_field"`` the lower one.
         ``"sum_all"``, ``"taylor"``, ``"n_vicinity"``, ``"tap"``, ``"adaptive_tap"``, ``"bp"`` and ``"ais"`` return
         their published estimate, with infinite bounds. ``"smc"`` estimates by population annealing.
     **options
-        Each method owns its options (see ``docs/guide/methods.md``). The most used are:
+        Each method owns its options, which its page of the manual lists. The most used are:
 
         tol : float, default 1e-6
             The wanted width, for the methods that prove both bounds.

@@ -35,7 +35,7 @@ _MOST_GATHERED = 2**20
 
 @dataclass(frozen=True)
 class FactorGroup:
-    """Factors of one shape: ``scopes`` is (k, arity), ``tables`` (k, *shape), ``index`` their k factor numbers."""
+    """Factors of one shape: ``scopes`` is (k, arity), ``tables`` k tables stacked, ``index`` their k factor numbers."""
 
     scopes: np.ndarray
     tables: np.ndarray

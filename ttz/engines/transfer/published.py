@@ -65,7 +65,7 @@ def transfer_matrices(model: MRF | SpinModel) -> list[TTMatrix]:
 def theorem_log_eps(model: MRF | SpinModel, error: float, log_z: float | None = None) -> float:
     """The log of the rounding accuracy at which the theorem promises ``|Z - estimate| <= error * Z``.
 
-    The theorem says |Z - estimate| <= ||A_1|| ... ||A_n|| ((1 + eps)**(n - 1) - 1). A small ``error`` is also the
+    The theorem says ``|Z - estimate| <= ||A_1|| ... ||A_n|| ((1 + eps)**(n - 1) - 1)``. A small ``error`` is also the
     error of ln Z. The answer is often far below what float64 can reach, and a warning then says so.
 
     Parameters
