@@ -8,7 +8,6 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphin
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
-smartquotes = False  # it would turn the flag --tol into a dash
 
 autodoc_default_options = {"members": True}
 autodoc_member_order = "bysource"
@@ -16,7 +15,8 @@ autodoc_mock_imports = ["torch", "jax"]
 autodoc_preserve_defaults = True
 autodoc_typehints = "none"
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # an entry may name several attributes
+napoleon_use_param = False
 napoleon_use_rtype = False
 
 html_theme = "furo"

@@ -88,3 +88,9 @@ def test_every_method_and_engine_is_listed():
     guide, auto = text_of(ROOT / "docs/guide/methods.md"), text_of(ROOT / "docs/reference/auto.md")
     assert [name for name, entry in TABLE.items() if entry.method and f"`{name}`" not in guide] == []
     assert [name for name, entry in TABLE.items() if entry.engine and f"`{name}`" not in auto] == []
+
+
+def test_numbered_equations_break_their_lines_with_cr():
+    """Sphinx puts an equation with a double backslash into a ``split``, where MathJax refuses its number."""
+    equations = re.findall(r"\$\$(.*?)\$\$", text_of(*PAGES), re.DOTALL)
+    assert equations and [equation for equation in equations if "\\\\" in equation and r"\tag" in equation] == []
