@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -153,11 +154,12 @@ class PlanarEngine(Engine):
 
     def _estimate(self) -> Estimate:
         lower, upper = found = Interval.sum(part.interval for part in self._parts)
-        if math.isfinite(found.width) and upper > -math.inf:
-            estimate = Estimate((lower + upper) / 2, lower, upper, error_estimate=found.width / 2)
-        else:
-            estimate = Estimate(found.clamp(0.0) if upper == math.inf else upper, lower, upper)
-        return self.problem.graph.lift(estimate.shifted(self._reading.constant, self._reading.error))
+        is_value = math.isfinite(lower + upper)
+        own = Estimate((lower + upper) / 2 if is_value else found.clamp(0.0), lower, upper)
+        estimate = self.problem.graph.lift(own.shifted(self._reading.constant, self._reading.error))
+        if is_value and math.isfinite(estimate.log_z):
+            return replace(estimate, error_estimate=tuning.ERROR_SHARE * estimate.width + math.ulp(estimate.log_z))
+        return estimate
 
 
 METHOD = method_of("planar", PlanarEngine)

@@ -67,6 +67,9 @@ PIVOT_THRESHOLD = 0.15
 FLOAT_WIDTH = 1e-12
 """The width that a run in floats is expected to give, for each unknown."""
 
+ERROR_SHARE = 0.02
+"""The likely error of the value, as a share of the width. The bounds add up roundings that mostly cancel."""
+
 COLD_GAP = 5.5
 """Floats are not tried on a frustrated model whose edges' weight ratios have this mean log: they would fall short."""
 
