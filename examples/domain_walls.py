@@ -41,7 +41,7 @@ def wall_costs(side, shares, samples, rng):
 
 def main():
     parser = parser_for(__doc__, "domain_walls.png")
-    parser.add_argument("--samples", type=int, default=200, help="for each side and share")
+    parser.add_argument("--samples", type=int, default=120, help="for each side and share")
     arguments = parser.parse_args()
     sides, samples = ((8, 12), 6) if arguments.quick else ((8, 12, 20), arguments.samples)
     shares = np.array([0.03, 0.19]) if arguments.quick else np.linspace(0.08, 0.14, 5)
