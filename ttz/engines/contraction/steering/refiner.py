@@ -87,8 +87,9 @@ class Refiner:
         fitting = (tree for tree in candidates if tree.largest() <= self.max_size)
         self.fitted = min(fitting, key=Tree.work, default=None)
         self.work = self.passes * (self.fitted or self.whole).work()
-        self.gain_ahead = max(before / self.work, 1.0) if self._annealer.compiled else tuning.COMPILED_GAIN
         self._spent += self.meter.total - start
+        least_gain = tuning.EARLY_GAIN if self._spent < tuning.PATIENCE_SHARE * self.work else 1.0
+        self.gain_ahead = max(before / self.work, least_gain) if self._annealer.compiled else tuning.COMPILED_GAIN
         if self.work < (1 - tuning.LEAST_GAIN) * before or self.fitted is None or not was_compiled:
             self._spent_at_gain = self._spent
         self._length *= tuning.ROUND_GROWTH

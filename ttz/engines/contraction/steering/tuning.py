@@ -64,6 +64,9 @@ COVER_SHARE = 0.25
 COMPILED_GAIN = 100.0
 """The factor by which the search typically beats the plain orders on a hard graph. It enters only forecasts."""
 
+EARLY_GAIN = 3.0
+"""The same for compiled rounds, while the search has had less than PATIENCE_SHARE of the contraction's work."""
+
 STILL_GAINING = 4.0
 """While the search gains this factor in a round, the scheduler is not told that the contraction is out of reach."""
 
