@@ -26,6 +26,7 @@ def actions(result):
     return [step["action"] for step in result.details["steps"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [beyond.weak_fields(14)[0], beyond.triangulation(150, 1.0)[0], beyond.planar_code(7)[0]],
@@ -89,7 +90,7 @@ def test_the_default_call_proves_wide_disordered_lattices(build):
 def test_answers_come_back_through_added_walls():
     model = beyond.field_glass(18, 8.0)[0]
     truth, found = ttz.marginals(model, "exact"), ttz.marginals(model, "tt")
-    assert "add the domain walls" in actions(found.partition)
+    assert "add the domain walls" in actions(found.result)
     assert np.allclose(found.variables, truth.variables, atol=1e-5)
     draws = ttz.sample(model, 200, "tt", rng=0)
     assert np.abs(draws.states.mean(axis=0) - np.array(truth.variables)[:, 1]).max() < 0.2

@@ -165,6 +165,10 @@ SAFE_PADDED_BITS = 40.0
 """From this cut on, a constant pad is more and more likely to fail, so other certificates are tried before it. Set on
 the random grids of ``python -m benchmarks.lattices``."""
 
+STARTED_RISK = 0.02
+"""Once a padded sweep is through, the tasks that complete its proof go before other certificates' unless they are 50
+times dearer. More lets those start again from nothing. Set on the atlases' glasses."""
+
 PAD_SLACK = 5.0
 """If pads raise a norm by more nats, they shrink before the unpadded sweep is made finer. More spends
 rank on that sweep, and less repeats the padded one. Set on the atlases' cold rows."""

@@ -15,6 +15,7 @@ from ttz.core.proof.checks import NoProofError
 from ttz.engines.transfer.proof.envelope import Envelope, column_norms, grams_of, slab_of
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.padded import Residuals
+from ttz.engines.transfer.proof.second_order import Norms
 
 
 def apart(images, gram):
@@ -112,18 +113,28 @@ def test_a_malformed_grouping_is_refused(classes, weights):
         norms_of(Block([np.ones((1, 2, 2, 1))], 0), lambda images, gram: (np.array(classes), np.array(weights)))
 
 
+def norms_of_blocks(matrices, kept):
+    """Just above the spectral norms of the blocks that are ``kept``."""
+    norms = (np.linalg.norm(q.matrix(block).astype(float), 2) for block in matrices.all)
+    slabs = {(b, b + 1): math.log2(norm + 1e-100) + 1e-9 for b, norm in enumerate(norms) if kept[b]}
+    return Norms(matrices.token, slabs)
+
+
 def run(seed):
     """Checks (D6) after each block, and the final intervals. Returns the narrowest width."""
     rng = np.random.default_rng(seed)
     matrices, choose = q.random_blocks(rng), q.hostile_choice(rng)
     sweep, other = Envelope(matrices, hostile_grouping(rng)), Residuals(matrices, False)
-    truth = q.exact([1.0])
+    truth, squares = q.exact([1.0]), []
     for block in matrices.all:
         sweep.depth, matrix = int(rng.integers(0, 4)), q.matrix(block)
         q.advance(sweep, choose)
         q.advance(other, choose)
         truth = truth @ matrix
-        assert q.below(q.squared(truth), sweep.log2_exact[-1])
+        squares.append(q.squared(truth))
+        assert q.below(squares[-1], sweep.log2_exact[-1])
+    sweep.tighten(norms_of_blocks(matrices, kept=rng.random(matrices.n_blocks) < 0.8))
+    assert all(map(q.below, squares, sweep.log2_exact))
     intervals = [sweep.interval(), other.interval_with(sweep)]
     assert all(lower <= q.log(truth[0]) <= upper for lower, upper in intervals)
     return (intervals[0] & intervals[1]).width
@@ -166,3 +177,19 @@ def test_a_deferred_sweep_gives_no_value():
     other.log2_exact = other.log2_sizes
     with pytest.raises(NoProofError, match="wrong kind"):
         sweep.interval_with(other)
+
+
+@pytest.mark.parametrize("kept", [[1, 1, 1, 1], [1, 0, 1, 1], [1, 1, 0, 1]])
+def test_the_blocks_own_norms_tighten_the_bounds(kept):
+    """The first rounding drops all that matters. Multiples of the identity on 16 states then carry it on."""
+    shapes = [np.array([[1e-9] + [15**-0.5] * 15]), np.eye(16), np.eye(16), np.ones((16, 1))]
+    matrices = q.given([Block([core[None, :, :, None]], power) for power, core in enumerate(shapes)])
+    sweep = Envelope(matrices, apart, depth=3)
+    q.advance(sweep, lambda k, block: np.eye(16)[:1])
+    for _ in range(2):
+        q.advance(sweep, lambda k, block: np.eye(16))
+    with pytest.raises(NoProofError, match="other matrices"):
+        sweep.tighten(Norms(object(), {}))
+    sweep.tighten(norms_of_blocks(matrices, kept))
+    slack = np.subtract(sweep.log2_exact, [0, 1, 3])
+    assert slack.min() >= 0 and slack == pytest.approx([0, 2 - 2 * kept[1], 2 - 2 * all(kept)], abs=0.02)

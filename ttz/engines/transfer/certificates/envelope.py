@@ -9,6 +9,7 @@ from ttz.core import prices
 from ttz.engines.transfer import tuning
 from ttz.engines.transfer.certificates.guides import ResidualGuide, residual_costs
 from ttz.engines.transfer.certificates.padded import Padding, passes_with
+from ttz.engines.transfer.certificates.rings import shortest_rings, shortest_rings_work
 from ttz.engines.transfer.context import Context
 from ttz.engines.transfer.gauge.probes import balanced_with_blocks
 from ttz.engines.transfer.layout.plan import SweepPlan
@@ -16,9 +17,10 @@ from ttz.engines.transfer.proof.envelope import LEAST_WEIGHT, Envelope
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.overlap import overlap
 from ttz.engines.transfer.sweep.gauged import Gauged
+from ttz.engines.transfer.sweep.sweep import Sweep
 from ttz.engines.transfer.sweep.trains import log_ratio, norms, rank_of
 from ttz.engines.transfer.sweep.trend import clip_eps
-from ttz.engines.transfer.tasks import Tasks
+from ttz.engines.transfer.tasks import Task, Tasks
 from ttz.tt.factorise import pivoted_basis
 from ttz.tt.truncation import Basis
 
@@ -30,17 +32,31 @@ _MOST_ENTRIES = 2**22
 
 
 def envelope_passes(context: Context, gauged: Gauged) -> Tasks[None]:
-    """A gauge that was balanced for a cold model's trains alone is first balanced for its blocks too."""
+    """A gauge that is mismatched, or was balanced for the trains alone, is first balanced for the blocks too."""
     plan, costs = gauged.plan, envelope_costs(gauged.plan)
     if not plan.cut_bits and context.options.certificate == "auto":
         return
     gain = plan.cut_bits * tuning.ENVELOPE_GAIN + min(gauged.mismatch, 40.0)
     share = tuning.ENVELOPE_TOTAL / plan.layout.n_blocks
     rank = tuning.ENVELOPE_CLASSES + gauged.trend.rank_for(share * math.exp(-gain))
-    padding = Padding("envelope", EnvelopeGuide, costs, share, rank, balanced_with_blocks)
-    mends_first = context.coupling.halvings > 0 and gauged.gauge == "balanced"
+    padding = Padding("envelope", EnvelopeGuide, costs, share, rank, balanced_with_blocks, _tightened)
+    mends_first = gauged.mismatch > tuning.GOOD_MISMATCH or gauged.gauge == "balanced"
     risk = 1.0 if context.plane else tuning.THICK_ENVELOPE_RISK
     yield from passes_with(replace(padding, mends_first=mends_first, risk=risk), context, gauged)
+
+
+def _tightened(context: Context, upper: Sweep) -> Tasks[None]:
+    """Frobenius norms far overstate a block that leaves many modes alone. Short rings, if cheap, do better."""
+    sweep, matrices = upper.guide.certificate, upper.gauged.matrices
+    assert isinstance(sweep, Envelope)
+    slack, work = max(np.subtract(sweep.log2_exact, sweep.log2_sizes)), shortest_rings_work(matrices.layout)
+    if math.log(2) * slack > tuning.GOOD_MISMATCH and matrices.kept and work < upper.work / 4:
+
+        def run(_: float) -> None:
+            if (rings := shortest_rings(matrices, context.budget, matrices.n_blocks)) is not None:
+                sweep.tighten(rings.norms())
+
+        yield Task("proof", "rings of 4 rows", work, run, work_to_finish=upper.work / 2, risk=tuning.STARTED_RISK)
 
 
 def envelope_costs(plan: SweepPlan) -> np.ndarray:

@@ -25,9 +25,6 @@ from ttz.engines.transfer.tasks import Task, Tasks, proof_task, step_size
 
 _MOST_PADDED_SWEEPS, _MOST_PLAIN_SWEEPS = 5, 8
 
-_PLAIN_RISK = 0.02
-"""Once a padded sweep is through, the sweep that completes it goes before any other certificate's work."""
-
 _TYPICAL = 0.25
 """Where the blocks of a sweep have different truncation errors, this quantile of them stands for all."""
 
@@ -37,7 +34,7 @@ class Padding:
     """One way of padding a sweep: its ``guide`` and ``costs``, its first ``eps``, and the ``rank`` that it may need.
 
     ``mend`` looks for a better gauge. That is done once: if the pads prove too large, or at once if it ``mends_first``.
-    ``risk`` is that of the first task.
+    ``tighten`` may lower the norm bounds of a finished sweep. ``risk`` is that of the first task.
     """
 
     name: str
@@ -46,6 +43,7 @@ class Padding:
     eps: float
     rank: float
     mend: Callable[[Context, Gauged], Tasks[Gauged]]
+    tighten: Callable[[Context, Sweep], Tasks[None]] | None = None
     mends_first: bool = False
     risk: float = 1.0
 
@@ -85,9 +83,12 @@ def passes_with(padding: Padding, context: Context, gauged: Gauged) -> Tasks[Non
         gauged = yield from _forecasting(padding.mend(context, gauged), finish)
     for _ in range(_MOST_PADDED_SWEEPS):
         upper = yield _upper_task(padding, context, gauged, last_work)
+        if padding.tighten is not None:
+            yield from padding.tighten(context, upper)
         can_refine = upper.short_of_work or (upper.guide.accuracy(padding.eps) > 10 * FINEST and not upper.capped)
         reading = yield from _plain_passes(padding.name, context, gauged, upper, is_last=is_mended and not can_refine)
         gain = reading.gains[reading.worst]
+        padding = replace(padding, risk=tuning.STARTED_RISK) if reading.share < 0 else padding
         if not is_mended and max(gain, reading.overshoot) > tuning.GOOD_MISMATCH and not upper.short_of_work:
             is_mended, old, gauged = True, gauged, (yield from padding.mend(context, gauged))
             if gauged.matrices is not old.matrices:
@@ -137,18 +138,19 @@ def _plain_passes(name: str, context: Context, gauged: Gauged, upper: Sweep, is_
     gains = unpadded + min(upper.guide.pad_total, 4) / 1.5 + _likely_gain(gauged)
     reading, trend, last_work = _Reading(math.inf, math.inf, gains), _trend(upper), 0.0
     for _ in range(_MOST_PLAIN_SWEEPS):
-        wanted = _accuracies(context, reading.gains)
+        wanted = _accuracies(context, reading.gains, reading.noise)
         eps = float(np.quantile(wanted, _TYPICAL))
         size = step_size(trend, costs, eps, gauged.max_rank, max(last_work, upper.work))
         coarser = max(size.eps / max(eps, FINEST), 1.0) if context.options.eps is None else 1.0
         run = partial(_first_order_pass, name, context, gauged, upper, np.minimum(coarser * wanted, max(eps, 0.01)))
         action = f"a sweep with bounded residuals, to {size.eps:.0e}"
         task = proof_task(action, size, run, last_work, coarser * context.tol)
-        plain = (yield replace(task, risk=1.0 if last_work else _PLAIN_RISK)).sweeps[0]
+        plain = (yield replace(task, risk=1.0 if last_work else tuning.STARTED_RISK)).sweeps[0]
         before, reading, trend, last_work = reading, _read(plain, upper), _trend(plain), plain.work
         are_pads_large = max(reading.overshoot, reading.gains[reading.worst] - gains[reading.worst]) > tuning.PAD_SLACK
-        is_stuck = plain.capped or context.options.eps is not None or reading.noise > reading.share - 0.5
-        is_stuck |= coarser == 1 and reading.share > before.share - 0.7
+        is_noise = reading.noise > max(math.log(0.47 * context.tol), reading.share - 1)
+        is_stuck = plain.capped or context.options.eps is not None or is_noise
+        is_stuck |= coarser == 1 and reading.share > before.share - 0.1
         if (are_pads_large and not is_last) or (is_stuck and not plain.short_of_work):
             break
     return reading
@@ -159,11 +161,12 @@ def _likely_gain(gauged: Gauged) -> float:
     return max(gauged.mismatch - 1, 0.01 * min(gauged.plan.cut_bits, 200))
 
 
-def _accuracies(context: Context, gains: np.ndarray) -> np.ndarray:
-    """The truncation errors with which all blocks have equal shares of the wanted width."""
+def _accuracies(context: Context, gains: np.ndarray, noise: float = -math.inf) -> np.ndarray:
+    """The truncation errors with which all blocks have equal shares of the width that the ``noise`` leaves."""
     if context.options.eps is not None:
         return np.full(len(gains), context.options.eps)
-    each = tuning.WIDTH_AIM * context.tol / len(gains) * np.exp(-np.clip(gains, 0, 100))
+    left = context.tol - 2 * math.exp(min(noise, 0.0))
+    each = tuning.WIDTH_AIM * (left if left > 0 else context.tol) / len(gains) * np.exp(-np.clip(gains, 0, 100))
     return np.clip(each, FINEST, 1e-13 if context.is_small else 1e-5)
 
 

@@ -16,6 +16,7 @@ from ttz.core.proof.interval import Interval
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.overlap import log2_sum
 from ttz.engines.transfer.proof.padded import Padded, Residuals, plus
+from ttz.engines.transfer.proof.second_order import Norms
 from ttz.engines.transfer.proof.train import Train
 from ttz.tt.proof.residual import TINY
 
@@ -116,16 +117,28 @@ class Envelope(Padded):
         self.pads: list[Train] = []
         self.unpadded = self.train
         self._carried: list[_Carried] = []
+        self._log2_norms: list[list[float]] = []
+        """For each block, the Frobenius norms of the slabs that waiting residuals had passed, the longest first."""
+
+    def tighten(self, norms: Norms) -> None:
+        """Lower the bounds so far, where the product of these ``norms`` of a slab's blocks is below its own, (D6)."""
+        check(norms.token is self.matrices.token, "the norms are of other matrices")
+        for b, slab_norms in enumerate(self._log2_norms):
+            sizes, product = [self.log2_sizes[b]], 0.0
+            for first, own in zip(range(b, 0, -1), reversed(slab_norms), strict=False):
+                product += norms.slabs.get((first, first + 1), math.inf)
+                sizes.append(self.log2_errors[first - 1] + min(own, product))
+            self.log2_exact[b] = min(self.log2_exact[b], log2_sum(sizes))
 
     def _finish(self, block: Block, train: Train) -> Train:
         carried = [_Carried(error, slab_of(slab, block)) for error, slab in self._carried]
         carried += [_Carried(error, block) for error in self.log2_errors[-1:]]
         due = max(len(carried) + 1 - self.depth, 0)
-        padded, pads, sizes = train, [], []
+        padded, pads, slab_norms = train, [], []
         for number, (error, slab) in enumerate(carried):
             slab = _mirrored(slab) if train.mirrored else slab  # a pad's cores run the same way as its train's
             grams, norm = grams_of(slab)
-            sizes.append(error + norm)
+            slab_norms.append(norm)
             if number < due:
                 shape, whole = column_norms(slab, grams, self._group), math.floor(error)
                 pads.append(
@@ -133,7 +146,9 @@ class Envelope(Padded):
                 )
                 padded = plus(padded, pads[-1])
         Residuals._finish(self, block, train)
+        sizes = [error + norm for (error, _), norm in zip(carried, slab_norms, strict=True)]
         self.log2_exact.append(log2_sum([self.log2_sizes[-1], *sizes]))
+        self._log2_norms.append(slab_norms)
         self._carried, self.pads, self.unpadded = carried[due:], pads, train
         return padded
 
