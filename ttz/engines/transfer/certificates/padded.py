@@ -80,7 +80,8 @@ def passes_with(padding: Padding, context: Context, gauged: Gauged) -> Tasks[Non
     if padding.mends_first:
         finish = _upper_task(padding, context, gauged, 0.0).work_to_finish
         finish = None if finish is None else finish + work_of_round(context, gauged.plan)
-        gauged = yield from _forecasting(padding.mend(context, gauged), finish)
+        gauged = yield from _forecasting(padding.mend(context, gauged), finish, padding.risk)
+        padding = replace(padding, risk=padding.risk / 2)  # the likeliest cause of failure is gone
     for _ in range(_MOST_PADDED_SWEEPS):
         upper = yield _upper_task(padding, context, gauged, last_work)
         if padding.tighten is not None:
@@ -101,12 +102,14 @@ def passes_with(padding: Padding, context: Context, gauged: Gauged) -> Tasks[Non
         last_work, last_share = upper.work, reading.share
 
 
-def _forecasting(tasks: Tasks[Gauged], finish: float | None) -> Tasks[Gauged]:
-    """The same tasks, as part of a proof that takes about ``finish`` after them."""
+def _forecasting(tasks: Tasks[Gauged], finish: float | None, risk: float) -> Tasks[Gauged]:
+    """The same tasks, as part of a proof with this ``risk`` that takes about ``finish`` after them."""
     try:
         task = next(tasks)
         while True:
-            task = tasks.send((yield replace(task, work_to_finish=None if finish is None else finish + task.work)))
+            task = tasks.send(
+                (yield replace(task, work_to_finish=None if finish is None else finish + task.work, risk=risk))
+            )
     except StopIteration as end:
         return end.value
 
