@@ -329,7 +329,7 @@ def test_the_time_limit_is_for_the_whole_batch(monkeypatch):
     plan, clock = ttz.prepare(models[0], "tt", max_rank=64, threads=1), iter(range(10**6))
     monkeypatch.setattr(time, "time", lambda: next(clock))
     found = plan.log_z(stacked(models), time_limit=20)
-    assert 0 < found.converged.sum() < 20 and found.converged.sum() + len(found.errors) == 40
+    assert 20 < len(found.errors) < 40 and not found.converged[list(found.errors)].any()
     assert all("time_limit ran out" in text for text in found.errors.values())
     assert (found.lower <= found.log_z).all() and (found.log_z <= found.upper).all()
     assert found.log_z[list(found.errors)] == pytest.approx(9 * math.log(2))
