@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ttz.core.blas import blas_threads as blas_threads
 from ttz.core.blas import checked_blas_threads
 from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
