@@ -9,6 +9,12 @@ import ttz
 from tests.engines.estimators.test_ais import machine, mixed_model
 from tests.engines.estimators.test_refutation import hidden_valley
 from tests.oracles import true_log_z, true_marginal
+from ttz.core.budget import Budget
+from ttz.core.options import Options
+from ttz.engines.estimators.search import StateSearch
+from ttz.engines.estimators.smc import PopulationAnnealing, SMCOptions
+from ttz.engines.scheduler.questions import method_of
+from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid
 
 
@@ -74,6 +80,24 @@ def test_marginals_and_samples(zeros):
     assert np.bincount(drawn.states[:, 2], drawn.weights, 4) == pytest.approx(truth, abs=0.04)
     assert drawn.effective_size > 2000 and (drawn.states[:, 4] == 1).all()
     assert np.exp(drawn.log_weights).mean() == pytest.approx(1, abs=0.05)
+
+
+def test_a_model_without_an_allowed_state_is_proved_to_be_one():
+    triangle = ttz.MRF([2] * 3, [((i, (i + 1) % 3), 1 - np.eye(2)) for i in range(3)])
+    result = ttz.partition_function(triangle, "smc", effort=0.001)
+    assert (result.upper, result.converged) == (-math.inf, True)
+    with pytest.raises(ValueError, match="weight 0"):
+        ttz.marginals(triangle, "smc", effort=0.001)
+    with pytest.raises(ValueError, match="weight 0"):
+        ttz.sample(triangle, 3, "smc", effort=0.001)
+
+
+@pytest.mark.parametrize("engine", [PopulationAnnealing, StateSearch])
+def test_the_best_states_bound_allows_for_the_graphs_constant_and_error(engine):
+    """One state has all the weight, so its bound would be exact."""
+    graph = FactorGraph.from_factors([3, 3], [((0, 1), np.diag([0.0, 500.0, 0.0]))], constant=-1000.0, error=0.25)
+    found = method_of("alone", engine).solve(graph, SMCOptions(), Budget(Options(effort=0.008)))
+    assert -500.26 < found.lower <= -500.25 and len(found.details["steps"]) > 1
 
 
 def test_bad_options_are_refused():

@@ -27,5 +27,5 @@ class StateSearch(Engine):
         states.search(work, budget.rng, budget)
         self._searches += 1
         self._idle = self._idle + 1 if -math.inf < states.log_weight == before else 0
-        lower = states.proved_lower(budget)
-        return states.graph.lift(Estimate(lower, lower))
+        lower, upper = states.proved(budget)
+        return states.graph.lift(Estimate(lower, lower, upper))

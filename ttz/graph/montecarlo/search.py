@@ -8,6 +8,7 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
+from ttz.core.proof.interval import ZERO_WEIGHT, Interval
 from ttz.graph.montecarlo import tuning
 from ttz.graph.montecarlo.flat import Flattened, flatten, flattening_cost
 from ttz.graph.proof.bounds import state_lower, table_tops
@@ -38,14 +39,15 @@ class GoodStates:
 
     ``best`` is None until a state of positive weight is known. ``log_weight`` is that of the tables, without the
     graph's constant. ``source`` names what found the state. ``repeats`` counts the runs from random states that have
-    ended near that state, which is evidence that no much better one exists.
+    ended near that state, which is evidence that no much better one exists. ``impossible`` says that clause
+    learning has proved Z = 0.
     """
 
     def __init__(self, graph: FactorGraph) -> None:
         self.graph = graph
         self.best: np.ndarray | None = None
         self.log_weight, self.source = -math.inf, "none"
-        self.repeats = 0
+        self.repeats, self.impossible = 0, False
         self._flat: Flattened | None = None
         # The search's own best, in which a zero counts as a finite penalty.
         self._centre, self._score = np.zeros(graph.n_variables, dtype=np.int64), -math.inf
@@ -59,19 +61,19 @@ class GoodStates:
             self.best, self.log_weight, self.source = np.array(state, dtype=np.int64), value, source
         return value
 
-    def proved_lower(self, budget: Budget) -> float:
-        """A proved lower bound on the ln Z of the graph's tables, from the best state."""
+    def proved(self, budget: Budget) -> Interval:
+        """What the best state proves about the ln Z of the graph's tables; or that no state has any weight."""
+        if self.best is None:
+            return ZERO_WEIGHT if self.impossible else Interval()
         budget.spend(weighing_work(self.graph))
-        return -math.inf if self.best is None else state_lower(self.graph, self.best)
+        return Interval(state_lower(self.graph, self.best), math.inf)
 
-    def repair(self, hint: np.ndarray, source: str, budget: Budget) -> np.ndarray | None:
-        """Offer and return a state of positive weight near ``hint``, if clause learning finds one within the budget."""
-        if self.offer(hint, source, budget) > -math.inf:
-            return hint
-        state = search_allowed_state(self.graph, budget, hint).state
-        if state is not None:
-            self.offer(state, source, budget)
-        return state
+    def repair(self, hint: np.ndarray, source: str, budget: Budget) -> None:
+        """Offer a state of positive weight near ``hint``, if clause learning finds one within the budget."""
+        search = search_allowed_state(self.graph, budget, hint)
+        self.impossible = self.impossible or search.impossible
+        if search.state is not None:
+            self.offer(search.state, source, budget)
 
     def setup_cost(self, budget: Budget) -> tuple[float, float]:
         """The nominal seconds that :meth:`flattened` still costs, and its bytes."""

@@ -137,12 +137,15 @@ class Annealer:
             run, steps = leader.longest.run, leader.longest.annealed.steps
             details |= {"populations": run.populations, "population_size": run.size, "temperatures": steps}
         value = max(leader.value, self.states.log_weight, self._floor) if leader.value > -math.inf else leader.value
-        lower, converged = self.states.proved_lower(self.budget), is_settled(error)
-        return self.graph.lift(Estimate(value, lower, converged=converged, details=details, error_estimate=error))
+        proved, converged = self.states.proved(self.budget), is_settled(error)
+        return self.graph.lift(Estimate(value, *proved, converged=converged, details=details, error_estimate=error))
 
     def marginals(self) -> Beliefs:
         """Weighted averages over the chains of the longest round, as they go on at the model's own temperature."""
         sampler, budget, ends = self.sampler, self.budget, self._leader.longest
+        if self.states.impossible:
+            groups = tuple(np.zeros(group.tables.shape) for group in self.graph.groups)
+            return Beliefs(self.estimate(), variable_marginals(self.graph, groups), groups)
         if ends is None or ends.log_weights.max() == -math.inf:
             raise BudgetError("no annealed chain has reached a state of positive weight. Raise effort or time_limit.")
         chains, weights, count = ends.annealed.chains, softmax(ends.log_weights), ends.run.chains
