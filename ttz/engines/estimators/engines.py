@@ -11,6 +11,7 @@ from ttz.engines.estimators.iterative import StartOptions
 from ttz.engines.estimators.mean_field.tables import best_product
 from ttz.engines.protocol import Engine, Offer, Problem, Purpose, Step
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
+from ttz.graph.proof.states import best_states
 
 _FIRST_SWEEPS = 30
 """The first run may do about so many sweeps."""
@@ -81,9 +82,11 @@ class MeanField(RepeatedRuns):
 
     def run(self, starts: int | None = None) -> Estimate:
         states = self.problem.states.of(self.problem.simplification.smaller())
-        self._tried_weight = states.log_weight
         options = StartOptions() if starts is None else StartOptions(starts=starts, max_sweeps=_FIRST_SWEEPS)
-        return best_product(states.graph, options, self.problem.budget, states)[0]
+        found, q = best_product(states.graph, options, self.problem.budget, states)
+        states.offer(best_states(states.graph.cardinalities, q), "mean field", self.problem.budget)
+        self._tried_weight = states.log_weight
+        return found
 
 
 class BeliefPropagation(RepeatedRuns):
