@@ -120,6 +120,13 @@ def test_the_errors_of_many_pivots_multiply():
     assert Factorisation(Floats(), places, np.ones((1, 4)), np.arange(8) // 2, halved).enclose()[0].contains(1)
 
 
+def test_entries_left_of_the_diagonal_are_ignored():
+    """With them the rows would leave no residual, although their pivot is not the Pfaffian."""
+    rows = np.array([[[2.0, 1.0], [1.0, 1.0]]])
+    found = Factorisation(Floats(), PAIR, np.ones((1, 1)), np.zeros(2, int), lambda *_: (np.arange(2), rows))
+    assert found.enclose()[0].contains(1)
+
+
 def test_the_error_of_assembly_is_charged():
     found = Factorisation(Floats(), PAIR, np.ones((1, 1)), np.zeros(2, int), honest)
     for entry, values in [(1.0, [2.0**-54] * 9), (2.0**-54, [1.0] + [2.0**-54] * 8)]:
