@@ -90,6 +90,10 @@ class Budget:
         if self._on_spend is not None:
             self._on_spend(min(self.used / self.total, 1.0))
 
+    def report(self, best: Estimate) -> None:
+        """Keep the best estimate so far for the whole model, in case the call is interrupted."""
+        self.best = best
+
     def affords(self, work: float, memory: float = 0.0) -> bool:
         """Whether a step of ``work`` nominal seconds, which needs ``memory`` bytes at its peak, fits."""
         return bool(work <= self.remaining and memory <= self.memory + GRACE_BYTES)

@@ -1,7 +1,8 @@
 """What the scheduler asks of an engine.
 
 An engine prices its next steps and runs the one that is chosen. It never divides the budget, and what it offers depends
-on what has been found, not on how much budget is left. A longer call therefore continues a shorter one.
+on what has been found. It may look at how much budget is left only to offer a last step that still fits. A longer call
+therefore continues a shorter one.
 """
 
 from collections.abc import Callable, Iterable
@@ -11,7 +12,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVa
 import numpy as np
 
 from ttz.core.budget import Budget
-from ttz.core.options import Options
+from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.interval import Interval
 from ttz.graph.montecarlo.search import SharedStates
@@ -38,14 +39,15 @@ class Step:
         The predicted nominal seconds, and bytes at the peak.
     run
         Does the work, and spends it on the budget. It returns what it found about the ln Z of ``Problem.graph``, with
-        the graph's constant and error included; or None. If the budget ends on the way, it raises ``BudgetError``.
-        A step that has been run, to its end or not, is not offered again.
+        the graph's constant and error included (``graph.lift``); or None. If the budget ends on the way, it raises
+        ``BudgetError``. The engine must not offer the same step again, whether it ran to its end or not.
     expected_width, expected_error
         The engine's forecast of the width, and of the value's error, that the step will give by itself. None if it
-        has no forecast: the scheduler then goes by the engine's last finding. A width of 0 says that the step is
-        exact but for floating point, so that nothing need follow it.
+        has no forecast: the scheduler then goes by the engine's last finding.
     work_to_finish
         The forecast of all the further work that the engine needs to reach the wanted width, this step included.
+    exact
+        Whether the step is exact but for floating point. Its value then has no error, and nothing follows it.
     shrinks
         Whether ``run`` makes do with less than ``work``, when that is all the budget has left.
     """
@@ -58,6 +60,7 @@ class Step:
     expected_width: float | None = None
     expected_error: float | None = None
     work_to_finish: float | None = None
+    exact: bool = False
     shrinks: bool = False
 
 
@@ -99,7 +102,7 @@ class Known(Protocol):
 class Problem:
     """One ln Z to be found. All engines get the same pruned ``graph``. If it has no tables, none is asked for steps.
 
-    ``options`` is of the engine's class, if it names one. ``tol`` is the wanted width. ``by_name`` says that the user
+    ``options`` is of the engine's class. ``tol`` is the wanted width. ``by_name`` says that the user
     asked for this engine alone, so that it should try even a model that does not suit it, or raise an error that gives
     the reason. An engine that gains by a smaller graph can start from
     ``simplification.smaller()``. ``states.of(graph)`` has the best state that any engine has found for a graph.
@@ -121,7 +124,7 @@ class Problem:
 class Engine:
     """One engine's work on one problem. The constructor does nothing heavy: that is for a ``"setup"`` step."""
 
-    options: ClassVar[type[Options] | None] = None
+    options: ClassVar[type[Options]] = IntervalOptions
     """The class of its options. Within ``auto`` it gets their defaults, but for those that ``auto`` has too."""
 
     def __init__(self, problem: Problem) -> None:

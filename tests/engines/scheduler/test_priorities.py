@@ -7,8 +7,11 @@ import pytest
 
 from tests.engines.scheduler import toys
 from tests.engines.scheduler.toys import TRUTH, around, solve, toy, work_of
+from ttz.api.solve import solve_model
 from ttz.core.budget import BudgetError
 from ttz.core.proof.estimate import Estimate
+from ttz.engines.scheduler.questions import method_of
+from ttz.models import grid
 
 EFFORTS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 
@@ -64,6 +67,17 @@ def test_a_false_forecast_does_not_keep_a_true_one_waiting():
     stuck = toy("proof", toys.doubling, lambda work: around(5.0), work_to_finish=lambda work: 0.01)
     found = solve(stuck=stuck, exact=toys.exact(2.0))
     assert found.width < 1e-6 and work_of(found, "stuck") < 5 * 2.0
+
+
+def test_a_forecast_of_no_width_does_not_end_the_call():
+    boasting = toy("proof", lambda: [0.1], lambda work: around(5.0), expected_width=lambda _: 0.0)
+    assert solve(boasting=boasting, exact=toys.exact(2.0)).width < 1e-6
+
+
+def test_an_engine_by_name_is_converged_only_if_its_proof_meets_tol():
+    method = method_of("loose", toy("proof", lambda: [0.1], lambda work: around(5.0)))
+    model = grid(10, J="plus_minus", beta=2.0)
+    assert [solve_model(model, method, {"tol": tol}).converged for tol in (1.0, 6.0)] == [False, True]
 
 
 def test_it_stops_when_more_work_gains_nothing():

@@ -61,7 +61,7 @@ def loose_bounds():
 
 
 def exact(work):
-    return toy("proof", lambda: [work], lambda _: around(1e-12), expected_width=lambda _: 0.0)
+    return toy("proof", lambda: [work], lambda _: around(1e-12), exact=lambda _: True)
 
 
 def solve(effort=1.0, **engines):

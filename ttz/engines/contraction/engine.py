@@ -44,7 +44,7 @@ class Contraction(Engine):
         elif not self._contracted:
             yield from self._search_steps(planner)
             if planner.work < math.inf:
-                yield Step("proof", "contract", self._work(), self._contract, expected_width=0.0)
+                yield Step("proof", "contract", self._work(), self._contract, exact=True)
 
     def _search_steps(self, planner: Planner) -> Iterator[Step]:
         if (work := self._trellis_work) is not None:
@@ -52,7 +52,7 @@ class Contraction(Engine):
             yield Step("setup", action, work, self._try_trellis, work_to_finish=tuning.TRUSTED_GUESS * work / 4)
         elif (work := planner.next_round(planner.work)) is not None:
             hoped, gaining = work + planner.hoped_work, tuning.STILL_GAINING * planner.hoped_work < planner.work
-            forecast = None if gaining and hoped > tuning.COMPILED_GAIN * work else min(hoped, self._work())
+            forecast = None if gaining and hoped > tuning.COMPILED_GAIN * work else min(hoped, work + self._work())
             action = f"look for a better order than one of {planner.work:.2g} s"
             yield Step("setup", action, work, planner.improve, work_to_finish=forecast)
 

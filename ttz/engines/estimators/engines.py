@@ -26,7 +26,7 @@ _DENSE_DEGREE, _MOST_TAP_SPINS, _LARGEST_COUPLING = 10, 3000, 1e6
 """Adaptive TAP needs many neighbours at each spin, a matrix over all pairs, and couplings whose squares stay small."""
 
 
-def sweep_work(graph: FactorGraph) -> float:
+def update_work(graph: FactorGraph) -> float:
     """About the nominal seconds of one sweep of local updates."""
     return sum(30 * prices.CALL + 5 * prices.FUNCTION * group.tables.size for group in graph.groups)
 
@@ -40,7 +40,7 @@ class RepeatedRuns(Engine):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.latest: Estimate | None = None
-        self._work = _FIRST_SWEEPS * sweep_work(problem.graph) if self.suits() else math.inf
+        self._work = _FIRST_SWEEPS * update_work(problem.graph) if self.suits() else math.inf
 
     def suits(self) -> bool:
         """Whether the estimator is worth trying on this problem. It must be quick to tell."""
@@ -76,7 +76,7 @@ class MeanField(RepeatedRuns):
         """Once its own runs have ended, it starts again from each better state that another engine finds."""
         graph = self.problem.simplification.smaller()
         if self._work == math.inf and self.problem.states.of(graph).log_weight > self._tried_weight:
-            work = _FIRST_SWEEPS * sweep_work(graph)
+            work = _FIRST_SWEEPS * update_work(graph)
             return iter([Step("proof", "mean field from the best state", work, lambda: self.run(starts=1))])
         return super().steps()
 
@@ -105,7 +105,7 @@ class BeliefPropagation(RepeatedRuns):
         error = math.inf
         if self.latest is not None and known.error < known.interval.width:
             error = max(abs(self.latest.log_z - known.value), _LEAST_ERROR)
-        work = _FEWEST_SWEEPS * sweep_work(graph)
+        work = _FEWEST_SWEEPS * update_work(graph)
         return Offer(work, error, lambda: bp.bethe_beliefs(graph, bp.BPOptions(), budget))
 
 

@@ -21,18 +21,18 @@ _ANSWER_OVER_VALUE = 2.0
 class Answering(Generic[Answer]):
     """The search for marginals or samples. ``ask`` gets an engine's offer.
 
-    Steps run until an accurate answer is due, or their share of the budget ends. Then the best offer is taken. An
-    engine whose answer fails is out, and a ``kept`` one works alone for as long as it has an answer.
+    Steps run until an accurate answer has the priority, or their part of the budget ends. Then the best offer is taken.
+    An engine whose answer fails is out, and a ``pinned`` one works alone for as long as it has an answer.
     """
 
     def __init__(
-        self, call: Call, question: str, ask: Callable[[Engine], Offer[Answer] | None], kept: str | None = None
+        self, call: Call, question: str, ask: Callable[[Engine], Offer[Answer] | None], pinned: str | None = None
     ) -> None:
         self._call, self._question = call, question
         self._ask: Callable[[Engine], Offer[Answer] | None] = ask
         [self._schedule], self._budget = call.schedules, call.budget
-        self._end = self._budget.used + tuning.ANSWER_SHARE * self._budget.remaining
-        self._kept = kept
+        self._end = self._budget.used + tuning.ANSWER_FRACTION * self._budget.remaining
+        self._pinned = pinned
         self._failed: dict[str, BudgetError] = {}
 
     def find(self) -> tuple[str, Answer]:
@@ -41,15 +41,15 @@ class Answering(Generic[Answer]):
             best = self._best_offer()
             if self._run_a_step_before(best):
                 continue
-            if best is None and self._kept is None:
+            if best is None and self._pinned is None:
                 raise next(reversed(self._failed.values()), self._refusal())
             if best is None:
-                self._kept = None
+                self._pinned = None
             elif (answer := self._taken(*best)) is not None:
                 return best[0], answer
 
     def _is_in(self, name: str) -> bool:
-        return name not in self._failed and self._kept in (None, name)
+        return name not in self._failed and self._pinned in (None, name)
 
     def _best_offer(self) -> tuple[str, Offer[Answer]] | None:
         """The most accurate that is affordable, and the cheapest of those that are accurate enough."""
@@ -62,15 +62,19 @@ class Answering(Generic[Answer]):
         return min(((name, offer) for name, engine in engines if (offer := self._ask(engine))), key=rank, default=None)
 
     def _run_a_step_before(self, best: tuple[str, Offer[Answer]] | None) -> bool:
-        """Run the step that is due, unless the offer is due first or the step would leave too little for it."""
-        budget, allowed, due = self._budget, math.inf, math.inf
+        """Run the next step, unless the offer has the priority or the step would leave too little for it."""
+        budget, allowed, to_beat = self._budget, math.inf, math.inf
         if best is not None and best[1].work <= budget.remaining:
             name, offer = best
             allowed = max(min(self._end - budget.used, budget.remaining - offer.work), 0.0)
             if offer.expected_error <= self._schedule.tol:
-                due = finishing_priority(self._schedule.work_of(name), offer.work / _ANSWER_OVER_VALUE).due
+                to_beat = finishing_priority(
+                    self._schedule.work_of(name), offer.work / _ANSWER_OVER_VALUE
+                ).weighted_work
         with budget.at_most(allowed):
-            chosen = self._call.next_step(lambda choice: choice.priority.due < due and self._prepares(choice))
+            chosen = self._call.next_step(
+                lambda choice: choice.priority.weighted_work < to_beat and self._prepares(choice)
+            )
             if chosen is not None:
                 self._call.run_step(*chosen)
         return chosen is not None

@@ -80,7 +80,7 @@ class Best:
         moved = abs(inside - value.log_z)
         if moved <= value.error < math.inf or moved <= 4 * math.ulp(inside):
             return value._replace(log_z=inside)
-        return Value(value.source, inside) if moved < self.interval.width / 4 else None
+        return Value(value.source, inside) if moved < tuning.FAR_OUTSIDE * self.interval.width else None
 
     def _from_bounds(self) -> Value:
         """Upper bounds are by far the looser ones on a hard model, so a wide interval lies mostly above ln Z."""

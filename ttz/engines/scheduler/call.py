@@ -1,4 +1,4 @@
-"""One call: run the step that is due, on whichever part of the graph, until the interval is narrow or nothing fits."""
+"""One call: run step after step, on whichever part of the graph, until the interval is narrow or nothing fits."""
 
 import math
 from collections.abc import Callable
@@ -43,24 +43,25 @@ class Call:
         return impossible or all(schedule.finished for schedule in self.schedules)
 
     def next_step(self, wanted: Callable[[Choice], bool] = lambda choice: True) -> tuple[Schedule, Choice] | None:
-        """Of the ``wanted`` steps that fit in the budget, the one that is due first."""
+        """Of the ``wanted`` steps that fit in the budget, the one with the least weighted work."""
         if self.finished:
             return None
         open_schedules = (schedule for schedule in self.schedules if not schedule.finished)
         found = ((s, choice) for s in open_schedules for choice in s.choices() if wanted(choice) and s.fits(choice))
-        return min(found, key=lambda pair: pair[1].priority.due, default=None)
+        return min(found, key=lambda pair: pair[1].priority.weighted_work, default=None)
 
     def run_step(self, schedule: Schedule, choice: Choice) -> None:
         (priority, engine, step), start = choice, self.budget.used
         action = step.action if schedule.run(choice) else f"{step.action} (cut short)"
-        self.log(engine, step.purpose, action, priority.reason, self.budget.used - start)
+        why = f"{priority.reason} (weighted work {priority.weighted_work:.2g})"
+        self.log(engine, step.purpose, action, why, self.budget.used - start)
 
     def log(self, engine: str, purpose: str, action: str, why: str, work: float) -> None:
         """Add a step to the log, with where the call stands after it. An interrupt returns that."""
         found = self._figures()
         self._steps.append(step_entry(engine, purpose, action, why, work, found))
         if found.upper < math.inf or found.lower > -math.inf:
-            self.budget.best = self._described(found, "the call was interrupted")
+            self.budget.report(self._described(found, "the call was interrupted"))
 
     def run(self, wanted: Callable[[Choice], bool] = lambda choice: True) -> Estimate:
         """Run the ``wanted`` steps to the end, and return all that is known."""
@@ -102,7 +103,7 @@ class Call:
         left = [c for s in self.schedules if not s.finished for c in s.choices() if wanted(c)]
         if not left:
             return "no engine offers a step that is likely to gain"
-        _, engine, step = min(left, key=lambda choice: choice.priority.due)
+        _, engine, step = min(left, key=lambda choice: choice.priority.weighted_work)
         lacking = "memory" if step.work <= self.budget.remaining and not self.budget.exhausted else "time"
         return f"the limits leave no {lacking} for the next step ({engine}: {step.action}, about {step.work:.2g} s)"
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ttz.core.budget import Budget
+from ttz.engines.scheduler import tuning
 from ttz.engines.scheduler.proof.bounds import separated
-from ttz.graph.outline import FEW_TABLES, outline_of
+from ttz.graph.outline import outline_of
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.recall import with_recall
 
@@ -22,6 +23,6 @@ def independent_parts(graph: FactorGraph, budget: Budget) -> list[FactorGraph]:
         return []
     tables = sum(np.bincount(labels[group.scopes[:, 0]], minlength=labels.max() + 1) for group in graph.groups)
     ranks = np.argsort(np.argsort(-tables, kind="stable"))
-    numbers = np.where(tables > FEW_TABLES / 4, np.minimum(ranks, _MOST_PARTS), _MOST_PARTS)[labels]
+    numbers = np.where(tables > tuning.SMALL_PART, np.minimum(ranks, _MOST_PARTS), _MOST_PARTS)[labels]
     parts = separated(graph, numbers)
     return with_recall(graph.plans, parts) if sum(bool(part.groups) for part in parts) > 1 else []

@@ -1,8 +1,8 @@
 """The rule by which the next step is chosen.
 
-An engine's steps of one purpose form a *line*. Each line has a share, which depends on what has been found and never on
-the budget. A step is *due* at the work of its line, itself included, divided by that share, and the step that is due
-first runs next. So the lines' work grows in proportion to their shares, whatever the sizes of their steps.
+An engine's steps of one purpose have a common *weight*, which depends on what has been found and never on the budget. A
+step's *weighted work* is the work of those steps so far, itself included, divided by that weight. The step with the
+least weighted work runs next. So work is handed out in proportion to the weights, whatever the sizes of the steps.
 """
 
 import math
@@ -18,7 +18,7 @@ _SLOWEST_RATE, _USUAL_RATE, _FASTEST_RATE = 0.5, 2.0, 4.0
 
 
 @dataclass
-class Line:
+class History:
     """What one engine's steps of one purpose have cost and given. ``errors`` has (work so far, error) for each."""
 
     work: float = 0.0
@@ -43,74 +43,76 @@ class Line:
 
 
 class Priority(NamedTuple):
-    """``due`` is in nominal seconds. A step that is ``far_behind`` is not expected to improve the result soon."""
+    """Less ``weighted_work`` goes first. A step that is ``far_behind`` is not expected to improve the result soon."""
 
-    due: float
+    weighted_work: float
     reason: str
     far_behind: bool = False
 
 
 def work_to_finish(step: Step, tol: float) -> float:
     """The engine's forecast of its further work to reach ``tol``; infinite if it has none."""
-    if step.expected_width is not None and step.expected_width <= tol:
+    if step.exact or (step.expected_width is not None and step.expected_width <= tol):
         return step.work
     return math.inf if step.work_to_finish is None else max(step.work_to_finish, step.work)
 
 
 def finishing_priority(engine_work: float, further_work: float) -> Priority:
     """For an engine that has had ``engine_work``, and forecasts that ``further_work`` ends the call."""
-    work = tuning.SUNK_WORK * engine_work + further_work
-    return Priority(work / tuning.FINISHING_SHARE, "the cheapest forecast to finish")
+    work = tuning.PAST_WORK_COUNTED * engine_work + further_work
+    return Priority(work / tuning.FINISHING_WEIGHT, f"it forecasts to finish in {further_work:.2g} s")
 
 
-def priority(step: Step, line: Line, engine_work: float, known: Known, tol: float) -> Priority | None:
-    """When the step is due; None if it could not improve the result."""
-    work, remaining = line.work + step.work, work_to_finish(step, tol)
-    found = [finishing_priority(engine_work, remaining)] if remaining < math.inf else []
+def priority(step: Step, history: History, engine_work: float, known: Known, tol: float) -> Priority | None:
+    """The best of the step's claims: to finish, to set up, to narrow the interval, or to improve the value.
+
+    None if it could not improve the result.
+    """
+    work, further = history.work + step.work, work_to_finish(step, tol)
+    claims = [finishing_priority(engine_work, further)] if further < math.inf else []
     if step.purpose == "setup":
         # Planning pays less, the further out of reach its plan is: it waits for the geometric mean of the two.
-        out_of_reach = math.sqrt(work * remaining) if remaining < math.inf else 0.0
-        found.append(Priority(max(work / tuning.FIRST_STEP_SHARE, out_of_reach), "its turn to set up"))
+        out_of_reach = math.sqrt(work * further) if further < math.inf else 0.0
+        claims.append(Priority(max(work / tuning.FIRST_TRY_WEIGHT, out_of_reach), "its turn to set up"))
     if step.purpose == "proof" or step.expected_width is not None:
-        found.append(_for_the_interval(step, line, work, known))
+        claims.append(_for_the_interval(step, history, work, known))
     if (step.purpose == "value" or step.expected_error is not None) and known.error > tuning.VALUE_GOAL * tol:
-        found.append(_for_the_value(step, line, work, known, tol))
-    return min(found, key=lambda own: own.due, default=None)
+        claims.append(_for_the_value(step, history, work, known, tol))
+    return min(claims, key=lambda claim: claim.weighted_work, default=None)
 
 
-def _for_the_interval(step: Step, line: Line, work: float, known: Known) -> Priority:
-    """The line's own width is measured from its better end to the other end of the best interval."""
-    best, width = known.interval, step.expected_width
-    if width is None and line.interval is None:
-        return Priority(work / tuning.FIRST_STEP_SHARE, "a first try")
+def _for_the_interval(step: Step, history: History, work: float, known: Known) -> Priority:
+    """Without a forecast, the engine's width is measured from its better end to the other end of the best interval."""
+    best, own, width = known.interval, history.interval, step.expected_width
     if width is None:
-        assert line.interval is not None
-        width = min(Interval(line.interval.lower, best.upper).width, Interval(best.lower, line.interval.upper).width)
-    nearness = 1 / (1 + min(width, best.width) ** 2)
-    share = tuning.FAR_PROOF_SHARE + nearness * (tuning.NEAR_PROOF_SHARE - tuning.FAR_PROOF_SHARE)
-    return _by_standing(work, share, _ratio(best.width, width), "interval")
+        if own is None:
+            return Priority(work / tuning.FIRST_TRY_WEIGHT, "a first try")
+        width = min(Interval(own.lower, best.upper).width, Interval(best.lower, own.upper).width)
+    nearness = 1 / (1 + min(width, best.width, 1e100) ** 2)
+    weight = tuning.FAR_PROOF_WEIGHT + nearness * (tuning.NEAR_PROOF_WEIGHT - tuning.FAR_PROOF_WEIGHT)
+    return _by_standing(work, weight, _ratio(best.width, width), "interval")
 
 
-def _for_the_value(step: Step, line: Line, work: float, known: Known, tol: float) -> Priority:
-    """A line that is behind is due at the work with which it would catch up, at the rate that it has shown."""
-    share = 1.0 if known.error > tol else tuning.SETTLED_VALUE_SHARE
+def _for_the_value(step: Step, history: History, work: float, known: Known, tol: float) -> Priority:
+    """An engine that is behind is charged the work with which it would catch up, at the rate that it has shown."""
+    weight = 1.0 if known.error > tol else tuning.SETTLED_VALUE_WEIGHT
     error = step.expected_error
-    if error is None and not line.errors:
-        return Priority(work / (share * tuning.FIRST_STEP_SHARE), "a first try", far_behind=known.error <= tol)
+    if error is None and not history.errors:
+        return Priority(work / (weight * tuning.FIRST_TRY_WEIGHT), "a first try", far_behind=known.error <= tol)
     if error is None:
-        error = line.errors[-1][1]
-    if step.expected_error is not None and error <= tol < known.error:
-        return Priority(work / tuning.DECISIVE_VALUE_SHARE, "it expects the value to tol")
+        error = history.errors[-1][1]
+    elif error <= tol < known.error:
+        return Priority(work / tuning.DECISIVE_VALUE_WEIGHT, "it expects the value to tol")
     if error == math.inf:  # a value with no evidence of its error is of use only while there is no good one
-        return _by_standing(work, share, tuning.FIRST_STEP_SHARE * min(known.error, 1.0), "value")
-    return _by_standing(work, share, _ratio(known.error, error) ** (1 / line.rate()), "value")
+        return _by_standing(work, weight, tuning.FIRST_TRY_WEIGHT * min(known.error, 1.0), "value")
+    return _by_standing(work, weight, _ratio(known.error, error) ** (1 / history.rate()), "value")
 
 
-def _by_standing(work: float, share: float, standing: float, aim: str) -> Priority:
-    """``standing`` is 1 for the line that leads, and falls towards 0 for one that is behind."""
-    far_behind = share * standing < tuning.LEAST_SHARE
-    place = "leads" if standing == 1 else "is far behind" if far_behind else "is behind"
-    return Priority(work / max(share * standing, tuning.LEAST_SHARE), f"it {place} on the {aim}", far_behind)
+def _by_standing(work: float, weight: float, standing: float, aim: str) -> Priority:
+    """``standing`` is 1 for an engine that no other is ahead of, and falls towards 0 for one that is behind."""
+    far_behind = weight * standing < tuning.LEAST_WEIGHT
+    place = "no engine is ahead of it" if standing == 1 else "it is far behind" if far_behind else "it is behind"
+    return Priority(work / max(weight * standing, tuning.LEAST_WEIGHT), f"{place} on the {aim}", far_behind)
 
 
 def _ratio(best: float, own: float) -> float:

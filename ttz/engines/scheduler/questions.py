@@ -10,6 +10,7 @@ from ttz.core.options import Options
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.method import Method
 from ttz.engines.protocol import Draws, Engine
+from ttz.engines.scheduler import tuning
 from ttz.engines.scheduler.answering import Answering
 from ttz.engines.scheduler.call import Call
 from ttz.engines.scheduler.schedule import Engines, Request, is_trivial
@@ -36,15 +37,15 @@ class Scheduler:
         They also skip a proof that has failed before.
         """
         key, pruned = (HINT, "marginals", *self.engines, budget.memory, budget.total), prune(graph, budget)
-        kept, proves = graph.plans.get(key, (None, True))
+        pinned, proves = graph.plans.get(key, (None, True))
         call = Call(pruned.graph, Request("marginals", self._answering("marginals"), self.by_name), options, budget)
         if is_trivial(pruned.graph):
             estimate, sizes = call.run(), pruned.graph.cardinalities
             beliefs, source = Beliefs(estimate, np.repeat(1 / sizes, sizes), ()), "exact"
         else:
-            source, beliefs = Answering(call, "marginals", lambda engine: engine.marginals(), kept).find()
+            source, beliefs = Answering(call, "marginals", lambda engine: engine.marginals(), pinned).find()
             estimate = _proved(call, source if proves else None, beliefs.estimate)
-            graph.plans[key] = source, estimate.width < 1
+            graph.plans[key] = source, estimate.width < tuning.USEFUL_WIDTH
         beliefs = replace(beliefs, estimate=self._credited(estimate, marginals_from=source))
         return beliefs if estimate.upper == -math.inf else pruned.restore(beliefs)
 
@@ -81,7 +82,7 @@ class Scheduler:
 
 def method_of(name: str, engine: type[Engine]) -> Method:
     """The method that runs one engine by itself."""
-    return Scheduler({name: engine}, by_name=True).as_method(name, engine.options or Options)
+    return Scheduler({name: engine}, by_name=True).as_method(name, engine.options)
 
 
 def _proved(call: Call, engine: str | None, own: Estimate) -> Estimate:

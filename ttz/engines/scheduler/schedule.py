@@ -1,4 +1,4 @@
-"""The engines' work on one graph: what they offer, which step is due next, and what has come of those that ran."""
+"""The engines' work on one graph: what they offer, which step comes next, and what has come of those that ran."""
 
 import math
 from collections import defaultdict
@@ -15,7 +15,7 @@ from ttz.core.proof.estimate import Estimate
 from ttz.engines.protocol import Engine, Problem, Step
 from ttz.engines.scheduler import tuning
 from ttz.engines.scheduler.best import Best
-from ttz.engines.scheduler.priority import Line, Priority, priority, work_to_finish
+from ttz.engines.scheduler.priority import History, Priority, priority, work_to_finish
 from ttz.graph.costs import crude_work
 from ttz.graph.montecarlo.search import SharedStates
 from ttz.graph.outline import outline_of
@@ -52,14 +52,12 @@ class _CrudeBounds(Engine):
     def steps(self) -> Iterator[Step]:
         graph = self.problem.graph
         if not self._done:
-            width = 0.0 if is_trivial(graph) else None
-            yield Step("proof", "one look at each table", crude_work(graph), self._run, expected_width=width)
+            yield Step("proof", "one look at each table", crude_work(graph), self._run, exact=is_trivial(graph))
 
     def _run(self) -> Estimate:
         self._done = True
         self.problem.budget.spend(crude_work(self.problem.graph))
-        found = simple_bounds(self.problem.graph)
-        return replace(found, error_estimate=0.0) if is_trivial(self.problem.graph) else found
+        return simple_bounds(self.problem.graph)
 
 
 class Request(NamedTuple):
@@ -101,11 +99,11 @@ class Schedule:
         }
         self._seed = int(budget.rng.integers(2**63))
         self._generators: dict[str, np.random.Generator] = {}
-        self._lines: dict[tuple[str, str], Line] = defaultdict(Line)
+        self._histories: dict[tuple[str, str], History] = defaultdict(History)
         self._work: dict[str, float] = defaultdict(float)
         self._details: dict[str, dict[str, Any]] = {}
         self._shrunk: set[tuple[str, str]] = set()
-        """The lines that have had their last step, which was cut to fit."""
+        """The engines and purposes that have had their last step, which was cut to fit."""
         self._exact = False
         self._work_at_last_gain = 0.0
         self._width_at_last_gain = self._error_at_last_gain = math.inf
@@ -117,17 +115,17 @@ class Schedule:
         return self._exact or (width <= self.tol and width < math.inf)
 
     def choices(self) -> list[Choice]:
-        """The steps that are worth running, whatever they cost, in the order in which they are due."""
+        """The steps that are worth running, whatever they cost, in the order of their priority."""
         found = []
         for name, engine in () if self._is_trivial else self.engines.items():
             for step in engine.steps():
-                own = priority(step, self._lines[name, step.purpose], self._work[name], self.best, self.tol)
+                own = priority(step, self._histories[name, step.purpose], self._work[name], self.best, self.tol)
                 if own is not None and not (own.far_behind and self._has_given_up(own, engine)):
                     found.append(Choice(own, name, step))
-        return sorted(found, key=lambda choice: (choice.priority.due, choice.step.work))
+        return sorted(found, key=lambda choice: (choice.priority.weighted_work, choice.step.work))
 
     def fits(self, choice: Choice) -> bool:
-        """Whether what is left of the budget pays for the step. This is the only look that a choice takes at it."""
+        """Whether what is left of the budget pays for the step. No other part of the choice reads the budget."""
         step, budget = choice.step, self.budget
         shrinks = step.shrinks and (choice.engine, step.purpose) not in self._shrunk
         work = min(step.work, budget.remaining) if shrinks else step.work
@@ -145,14 +143,15 @@ class Schedule:
             found, ended = None, False
         work = self.budget.used - start
         self._work[name] += work
-        line = self._lines[name, step.purpose]
+        history = self._histories[name, step.purpose]
         if found is None:
-            line.add(work, None, None)
+            history.add(work, None, None)
         else:
+            found = replace(found, error_estimate=0.0) if step.exact else found
             is_value = step.purpose == "value" or found.error_estimate is not None
             error = found.width if found.error_estimate is None else found.error_estimate
-            line.add(work, found.interval, error if is_value else None)
-            self.take(name, found, is_value, exact=step.expected_width == 0)
+            history.add(work, found.interval, error if is_value else None)
+            self.take(name, found, is_value, exact=step.exact)
         return ended
 
     def as_engine(self, name: str, run: Callable[[], Answer]) -> Answer:
@@ -187,13 +186,15 @@ class Schedule:
         """The least forecast of further work to reach ``tol``; None if no engine has tried to prove anything."""
         steps = [step for engine in self.engines.values() for step in engine.steps()]
         forecasts = [work_to_finish(step, self.tol) for step in steps if step.memory <= self.budget.memory]
-        tried = any(line.work for (name, purpose), line in self._lines.items() if purpose == "proof" and name != CRUDE)
+        tried = any(
+            history.work for (name, purpose), history in self._histories.items() if purpose == "proof" and name != CRUDE
+        )
         least = min(forecasts, default=math.inf)
         return least if tried or least < math.inf else None
 
     def _has_given_up(self, own: Priority, engine: Engine) -> bool:
         """An engine that was asked for by name decides for itself when to stop."""
-        return not engine.problem.by_name and own.due > tuning.PATIENCE * self._work_at_last_gain
+        return not engine.problem.by_name and own.weighted_work > tuning.PATIENCE * self._work_at_last_gain
 
     def _held_beside(self, name: str) -> float:
         return sum(engine.held for other, engine in self.engines.items() if other != name)
@@ -207,7 +208,7 @@ def is_trivial(graph: FactorGraph) -> bool:
 def _posed_to(engine: type[Engine], problem: Problem) -> Problem:
     """The problem with options of the engine's class: its defaults, but for those that the call's options have too."""
     given = problem.options
-    if engine.options is None or isinstance(given, engine.options):
+    if isinstance(given, engine.options):
         return problem
     shared = {field.name for field in fields(engine.options)} & vars(given).keys()
     return replace(problem, options=engine.options(**{name: getattr(given, name) for name in shared}))

@@ -56,7 +56,7 @@ class MaxContraction(Maximiser):
             work = tuning.FIRST_CONTRACTION * tuning.CONTRACTION_GROWTH**self._tries
             price = work if self._tries else min(work, checking_work(simplification.graph))
             action = f"contract, if that takes under {work:.2g} s"
-            yield Step("proof", action, price, lambda: self._contract(work), expected_width=0.0, shrinks=True)
+            yield Step("proof", action, price, lambda: self._contract(work), exact=True, shrinks=True)
 
     def _simplify(self) -> None:
         self.problem.simplification.advance(self.budget)

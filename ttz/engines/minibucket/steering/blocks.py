@@ -19,9 +19,14 @@ from ttz.graph.proof.factor_graph import FactorGraph
 
 _BLOCK_TABLES = 200_000
 _FEWEST_TABLES = 10_000
+_BLOCKS_IN_MEMORY = 8
+"""A block has between those numbers of tables, and so many blocks' lowest rungs would fit in memory."""
+_NEGLIGIBLE_BESIDE_GAP = 0.1
+"""The blocks' widths are not narrowed below this fraction of what splitting the graph has cost."""
 _RUNG_BYTES = 450
 """About the memory, for each table of the graph, that the lowest rung needs to give its first bounds."""
 _MOST_SPANNING = 0.05
+"""A split is given up if a larger fraction of the tables joins two blocks."""
 _MOST_NEIGHBOURS = 1000
 _MOST_LINKS = 100
 """With more for each variable, any cut spans too many tables."""
@@ -37,12 +42,12 @@ def climb(ladder: Ladder, max_table: float) -> Iterator[float]:
     """
     graph, budget = ladder.graph, ladder.budget
     in_memory, blocks = budget.memory / _RUNG_BYTES, None
-    size = min(max(in_memory / 8, _FEWEST_TABLES), _BLOCK_TABLES)
+    block_tables = min(max(in_memory / _BLOCKS_IN_MEMORY, _FEWEST_TABLES), _BLOCK_TABLES)
     pairs = sum(len(group.scopes) * math.comb(group.scopes.shape[1], 2) for group in graph.groups)
-    if graph.n_factors > 2 * size and pairs < _MOST_LINKS * graph.n_variables:
+    if graph.n_factors > 2 * block_tables and pairs < _MOST_LINKS * graph.n_variables:
         yield _PAIR_WORK * pairs
         with suppress(BudgetError):
-            count = min(math.ceil(graph.n_factors / size), graph.n_variables)
+            count = min(math.ceil(graph.n_factors / block_tables), graph.n_variables)
             blocks = BlockSplit(graph, _labels(graph, count, budget))
     by_blocks = blocks is not None and blocks.spanning <= _MOST_SPANNING * graph.n_factors and math.isfinite(blocks.gap)
     stays_split = by_blocks and graph.n_factors > in_memory
@@ -57,7 +62,7 @@ def climb(ladder: Ladder, max_table: float) -> Iterator[float]:
 def climb_blocks(ladder: Ladder, blocks: BlockSplit, max_table: float | None) -> Iterator[float]:
     """Give every block its crude bounds, then one untuned pass, then each table size up to ``max_table``, if given."""
     parts = [Interval()] * len(blocks)
-    tol = (blocks.gap / 10 + ladder.tol / 2) / len(blocks)  # widths that are small beside the gap no longer count
+    tol = (_NEGLIGIBLE_BESIDE_GAP * blocks.gap + ladder.tol / 2) / len(blocks)
     sizes = table_sizes(blocks.cardinalities, max_table or RUNGS[0])
     for size, sweeps in [(0, 0), (sizes[0], 1), *((size, ladder.max_sweeps) for size in sizes if max_table)]:
         for block in range(len(blocks)):
@@ -70,8 +75,8 @@ def climb_blocks(ladder: Ladder, blocks: BlockSplit, max_table: float | None) ->
             for work in chain(part.rung(size, search=False) if size else (), [0.0]):
                 parts[block] &= part.estimate.interval
                 whole = blocks.enclose(parts)
-                ladder.offer(whole.upper, 1, size=size)
-                ladder.offer(whole.lower, -1, "blocks")
+                ladder.tighten(whole.upper, 1, size=size)
+                ladder.tighten(whole.lower, -1, "blocks")
                 yield work
 
 

@@ -11,6 +11,7 @@ from ttz.core.budget import Budget, BudgetError
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.interval import Interval
 from ttz.engines.minibucket.proof.layout import BucketLayout
+from ttz.engines.minibucket.steering import tuning
 from ttz.engines.minibucket.steering.costs import pass_work
 from ttz.engines.minibucket.steering.planner import LayoutPlanner
 from ttz.engines.minibucket.steering.tuners import Holder, Jensen, Tuner
@@ -22,18 +23,10 @@ from ttz.graph.reduce.steering.allowed import search_allowed_state
 MAX_SWEEPS = 30
 RUNGS = tuple(2**bits for bits in (5, 8, 11, 14, 17, 20, 22, 24, 26, 28))
 
-_LEAST_GAIN = 0.01
-"""Tuning ends when a sweep gains less than this share of the interval's width."""
-_FIRST_SEARCH, _SEARCH_GROWTH = 0.1, 4.0
-"""Nominal seconds of the first search for an allowed state, and the factor by which each failure raises them."""
 _SEARCH_SETUP = 100 * prices.STEP
 """The work that such a search needs for each table before it starts."""
 _PLANNING_WORK = 100 * prices.STEP
 """About the work, for each table, of planning one elimination."""
-_CHEAP_WORK = 0.03
-"""Passes below this work are cheap: every order is tried, and lower bounds start from several states."""
-_DEAR_WORK = 0.1
-"""Above this work a pass, the upper bound is tuned only briefly while the lower one is still a single state's."""
 _MAX_DRAWS = 5
 _PASSES_IN_SWEEP = 2.5
 
@@ -64,9 +57,9 @@ class Ladder:
         self._size = self._upper_size = 0
         self._exact = False
         self._behind: set[str] = set()
-        self._negative_weights = all(group.tables.min() > -math.inf for group in graph.groups)
-        self._state = self._hint if self._negative_weights else None
-        self._search_work = _FIRST_SEARCH + _SEARCH_SETUP * graph.n_factors
+        self._tries_reverse_holder = all(group.tables.min() > -math.inf for group in graph.groups)
+        self._state = self._hint if self._tries_reverse_holder else None
+        self._search_work = tuning.FIRST_SEARCH + _SEARCH_SETUP * graph.n_factors
 
     @property
     def lower(self) -> float:
@@ -85,7 +78,7 @@ class Ladder:
 
     @property
     def finished(self) -> bool:
-        return self._exact or self.estimate.width <= self.tol
+        return self._exact or self.interval.shifted(self.graph.constant, self.graph.error).width <= self.tol
 
     def climb(self, max_table: float) -> Iterator[float]:
         """Raise the table size to ``max_table`` entries, or until the budget or the memory ends."""
@@ -114,16 +107,16 @@ class Ladder:
             return
         hints, marginals = yield from self._bound_above(plan, search)
         reached = -math.inf
-        if self._negative_weights and not self.finished:
+        if self._tries_reverse_holder and not self.finished:
             reached = yield from self._tune(Holder(self.graph, plan, -1, self.budget), "negative weights")
         if not self.finished:
             if search and marginals is not None:
                 plan = self._planner.conditioning(size, marginals)
             for hint in [self._state] * (self._rule == "conditioning") + hints:
                 yield from self._condition(plan, hint)
-        self._negative_weights &= self.lower - reached < (self.upper - self.lower) / 4
+        self._tries_reverse_holder &= self.lower - reached < tuning.FAR_BEHIND * self.interval.width
 
-    def offer(self, value: float, side: int, rule: str = "", size: int | None = None) -> None:
+    def tighten(self, value: float, side: int, rule: str = "", size: int | None = None) -> None:
         """Take a bound on ln Z of the graph's tables, from above (``side`` 1) or below (-1), if it is tighter."""
         if side > 0 and value < self.upper:
             self.interval, self._upper_size = self.interval & Interval(upper=value), size or self._size
@@ -139,7 +132,7 @@ class Ladder:
     def _eliminate(self, plan: BucketLayout) -> Iterator[float]:
         yield 2 * pass_work(plan)
         for side in (1, -1):
-            self.offer(Holder(self.graph, plan, side, self.budget).forward(1.0), side, "elimination")
+            self.tighten(Holder(self.graph, plan, side, self.budget).forward(1.0), side, "elimination")
         self._exact = True
 
     def _best_plan(self, search: bool) -> Generator[float, None, BucketLayout]:
@@ -157,10 +150,11 @@ class Ladder:
         for family, plan in plans.items():
             yield pass_work(plan)
             scores[family] = Holder(self.graph, plan, 1, self.budget).forward(1.0)
-            self.offer(scores[family], 1)
+            self.tighten(scores[family], 1)
         best = min(scores, key=scores.__getitem__)
         for family, plan in plans.items():
-            if pass_work(plan) > 3 * _CHEAP_WORK and scores[family] - scores[best] > (scores[best] - self.lower) / 4:
+            is_far_behind = scores[family] - scores[best] > tuning.FAR_BEHIND * (scores[best] - self.lower)
+            if pass_work(plan) > tuning.DEAR_WORK and is_far_behind:
                 self._behind.add(family)
         return plans[best]
 
@@ -169,14 +163,14 @@ class Ladder:
     ) -> Generator[float, None, tuple[list[np.ndarray], np.ndarray | None]]:
         """Tune the upper bound; returns the states that it favours, and its marginals."""
         bound = Holder(self.graph, plan, 1, self.budget)
-        brief = self._rule == "one state" and pass_work(plan) > _DEAR_WORK  # the lower side has more to gain
+        brief = self._rule == "one state" and pass_work(plan) > tuning.DEAR_WORK  # the lower side has more to gain
         yield from self._tune(bound, sweeps=2 if brief else None)
-        draws = min(int(_CHEAP_WORK / pass_work(plan)), _MAX_DRAWS) if search else 0
+        draws = min(int(tuning.CHEAP_WORK / pass_work(plan)), _MAX_DRAWS) if search else 0
         return [bound.decode(), *(bound.decode(self.budget.rng) for _ in range(draws))], bound.marginals
 
     def _condition(self, plan: BucketLayout, hint: np.ndarray | None) -> Iterator[float]:
         """A lower bound by Jensen's inequality, from an allowed state near ``hint``."""
-        start = self._allowed(hint, _FIRST_SEARCH + _SEARCH_SETUP * self.graph.n_factors)
+        start = self._allowed(hint, tuning.FIRST_SEARCH + _SEARCH_SETUP * self.graph.n_factors)
         if start is None:
             start = None if self._rule == "conditioning" else self._state
         if start is not None and not self.finished:
@@ -185,30 +179,33 @@ class Ladder:
                 self._state = bound.decode()
 
     def _tune(self, bound: Tuner, rule: str = "", sweeps: int | None = None) -> Generator[float, None, float]:
-        """Sweep while it pays, with a shorter step after each setback; returns the best value reached."""
-        step, values = 1.0, []  # signed so that less is better
+        """Sweep while it pays, with smaller updates after each setback; returns the best value reached."""
+        damping, values = 1.0, []  # signed so that less is better
         self.held, work = bound.store.nbytes + bound.beliefs.nbytes, pass_work(bound.layout)
         for sweep in range(min(sweeps or self.max_sweeps, self.max_sweeps)):
             yield work * (_PASSES_IN_SWEEP if sweep else 1)
             if sweep:
                 bound.backward()
-            values.append(bound.side * bound.forward(step))
-            self.offer(bound.side * values[-1], bound.side, rule)
+            values.append(bound.side * bound.forward(damping))
+            self.tighten(bound.side * values[-1], bound.side, rule)
             if self.finished or not math.isfinite(values[-1]):
                 break
             if sweep:
                 gain, lag = values[-2] - values[-1], values[-1] - (self.upper if bound.side > 0 else -self.lower)
-                step = min(1.1 * step, 1.0) if gain > 0 else step / 2
-                at_stake = min(self.upper - self.lower, 10 * (values[0] - min(values)))
-                if 0 <= gain <= _LEAST_GAIN * at_stake + lag / 10 or step < 0.05:
+                damping = min(tuning.DAMPING_RECOVERY * damping, 1.0) if gain > 0 else damping / 2
+                at_stake = min(self.upper - self.lower, tuning.GAIN_HORIZON * (values[0] - min(values)))
+                if (
+                    0 <= gain <= tuning.LEAST_GAIN * at_stake + lag / tuning.GAIN_HORIZON
+                    or damping < tuning.LEAST_DAMPING
+                ):
                     break
         self.held = 0.0
         return bound.side * min(values)
 
     def _search_once(self) -> Generator[float, None, bool]:
         """Returns whether the search used up its work, so that a longer one might do better."""
-        work, self._search_work = self._search_work, _SEARCH_GROWTH * self._search_work
-        yield work / _SEARCH_GROWTH  # most searches end early
+        work, self._search_work = self._search_work, tuning.SEARCH_GROWTH * self._search_work
+        yield work / tuning.SEARCH_GROWTH  # most searches end early
         start = self.budget.used
         self._state = self._allowed(self._hint, work)
         return self.budget.used - start > work / 2 and not self.budget.exhausted
@@ -217,7 +214,7 @@ class Ladder:
         with self.budget.at_most(work):
             search = search_allowed_state(self.graph, self.budget, hint)
         if search.impossible:
-            self.offer(-math.inf, 1)
+            self.tighten(-math.inf, 1)
         elif search.state is not None:
-            self.offer(state_lower(self.graph, search.state), -1, "one state")
+            self.tighten(state_lower(self.graph, search.state), -1, "one state")
         return search.state

@@ -45,3 +45,24 @@ mini-bucket come closer to a maximum, and magnifies rounding errors."""
 
 WEIGHT_STEP = 1.5
 """The step of the weights' exponentiated gradient. More converges sooner, and overshoots more often."""
+
+LEAST_GAIN = 0.01
+"""Tuning ends when a sweep gains less than this share of the interval's width."""
+
+FIRST_SEARCH, SEARCH_GROWTH = 0.1, 4.0
+"""Nominal seconds of the first search for an allowed state, and the factor by which each failure raises them."""
+
+CHEAP_WORK = 0.03
+"""Passes below this work are cheap: every order is tried, and lower bounds start from several states."""
+
+DEAR_WORK = 0.1
+"""Above this work a pass, the upper bound is tuned only briefly while the lower one is still a single state's."""
+
+GAIN_HORIZON = 10.0
+"""Tuning is expected to gain at most this many times what it has, and to close a lag in about so many sweeps."""
+
+DAMPING_RECOVERY, LEAST_DAMPING = 1.1, 0.05
+"""After a gain the updates grow by the first factor. Tuning ends once setbacks have cut them to the second."""
+
+FAR_BEHIND = 0.25
+"""A rule or a family of orders is dropped once its bound lags the best by this fraction of the interval's width."""
