@@ -39,6 +39,19 @@ def random_network(rng, t, zeros):
     return ttz.MRF(sizes, factors, log=log, evidence=evidence)
 
 
+def uniform_grid(rng, t):
+    """A grid of 7 to 9 rows with one table on every edge, at times with zeros. Most are their own mirror images."""
+    states, field = rng.choice([2, 2, 3]), rng.choice([0.0, 1.0])
+    rows, cols = rng.integers(7, 10), rng.integers(5, 9) if states == 2 else rng.integers(4, 6)
+    table = np.where(rng.random((states, states)) < rng.choice([0, 0.15]), -np.inf, rng.uniform(-1, 1, (states,) * 2))
+    table = (table + table.T if rng.random() < 0.8 else table) / t
+    own = field * rng.uniform(-1, 1, states) / t
+    factors = [((v,), own) for v in range(rows * cols)]
+    factors += [((v, v + 1), table) for v in range(rows * cols) if (v + 1) % cols]
+    factors += [((v, v + cols), table) for v in range(rows * cols - cols)]
+    return ttz.MRF([states] * (rows * cols), factors, log=True)
+
+
 def random_model(rng):
     """A model, its temperature, and whether all its weights are positive."""
     t, kind = temperature(rng), rng.random()

@@ -26,7 +26,7 @@ def value_passes(context: Context, gauged: Gauged) -> Tasks[bool]:
         if last.error == math.inf and gauged.probe is None:
             return False
         gauged = replace(gauged, trend=last.trend, probe=last if last.two_way else gauged.probe)
-        has_stalled = evidence.verdict.error > 0.8 * before and not last.short_of_work
+        has_stalled = not evidence.verdict.error < 0.8 * before and not last.short_of_work
         stalls = stalls + 1 if has_stalled else 0
     return True
 

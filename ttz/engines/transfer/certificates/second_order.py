@@ -99,7 +99,8 @@ def second_order_passes(
         found, share, is_noise = yield replace(task, gives_value=last_share < tuning.NEAR_SHARE)
         summary = found.summary
         del found
-        if not summary.short_of_work and (summary.capped or is_noise or fixed is not None or share > last_share - 0.7):
+        has_gained = share < last_share - math.log(2)
+        if not summary.short_of_work and (summary.capped or is_noise or fixed is not None or not has_gained):
             return
         width = 2 * math.exp(min(share, 30.0))
         if summary.capped:  # the sweep was as good as an uncapped one at a larger eps
