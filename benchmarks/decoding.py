@@ -47,7 +47,6 @@ def main():
     parser.add_argument("--syndromes", type=int, default=100)
     arguments = parser.parse_args()
     count = arguments.syndromes
-    by_ttz(cosets(13, 1) * 10, 1e-1)  # loads the compiled loops
     header("Distance", "Decoder", "Seconds", "Error", "Fastest ttz run as accurate: times as fast")
     for distance in arguments.distances:
         models, ours = cosets(distance, count), []

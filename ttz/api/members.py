@@ -31,7 +31,7 @@ _TASK_WORK, _TASK_BYTES, _FEWEST_TASKS = 0.25, 2e7, 8
 """A task should outlast the journey of its plan to a worker, and a batch should still have several."""
 _SHORTEST_TURN = 0.01
 """Seconds that a member gets under ``time_limit``, however many are waiting."""
-_MEMBER_WORK, _MEMBERS = "work of the last member", "members so far"
+_MEMBER_WORK = "work of the last member"
 _UNSOLVED = (math.nan, -math.inf, math.inf, False, math.inf)
 
 
@@ -110,7 +110,6 @@ class _Task:
     rows: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     waiting: int = 0
     returns_plans: bool = False
-    repeats: int = 1
 
     @default_errstate()
     def __call__(self) -> _Findings:
@@ -141,7 +140,6 @@ class _Task:
             open_budget(options, graph.n_variables) as budget,
             budget.holding(self.entries.bytes_of_member(self.gradient)),
         ):
-            budget.repeats = self.repeats
             solver = Solver(get_method(self.method), options, budget, steady=self.steady)
             if self.gradient:
                 self._record_beliefs(k, solver.beliefs(graph, 1.0), found)
@@ -221,8 +219,7 @@ def solve_members(
     budget.require("copying the tables", 0.0, entries.bytes_of_member(gradient) * min(rows.count, 2))
     deadline = time.time() + (budget.remaining if budget.timed else math.inf)
     options = replace(solver.options, memory_limit=budget.memory)
-    repeats = plans[_MEMBERS] = plans.get(_MEMBERS, 0) + rows.count
-    task = _Task(entries, solver.method.name, options, solver.steady, gradient, deadline, plans, repeats=repeats)
+    task = _Task(entries, solver.method.name, options, solver.steady, gradient, deadline, plans)
     found = _Findings(np.tile(_UNSOLVED, (rows.count, 1)), np.zeros((rows.count, entries.size * gradient)))
     if not rows.batched:
         if fault := rows.fault(0):

@@ -54,8 +54,6 @@ class Budget:
         """The best estimate so far for the whole model. An interrupted call reports it."""
         self.work = 0.0
         """The nominal seconds counted so far, under ``time_limit`` too."""
-        self.repeats = 1
-        """How many solves like this one the caller makes. They share a cost such as that of loading compiled code."""
         self._memory_limit, self._kept = self.memory, 0.0
         self._end = self.total
         self._start = time.perf_counter()

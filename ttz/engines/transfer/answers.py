@@ -12,8 +12,8 @@ from ttz.engines.transfer import tuning
 from ttz.engines.transfer.context import Context
 from ttz.engines.transfer.marginals import marginals_between, marginals_work
 from ttz.engines.transfer.sampler import Drawing, sweep_samples
-from ttz.engines.transfer.sweep.compiled import plain_guide
 from ttz.engines.transfer.sweep.gauged import Gauged, Summary
+from ttz.engines.transfer.sweep.guide import Guide
 from ttz.engines.transfer.sweep.passes import Pass
 from ttz.engines.transfer.sweep.sweep import Limit, Sweep
 from ttz.engines.transfer.sweep.trend import clip_eps
@@ -49,7 +49,7 @@ def marginals_offer(context: Context, source: Source, take: Take) -> Offer[Belie
     rank = _expected_rank(source, gauged, eps)
 
     def sweep_of(forward: bool, limit: Limit) -> Sweep:
-        return Sweep(gauged, plain_guide(gauged, forward), eps, limit, kept_bytes=math.inf)
+        return Sweep(gauged, Guide(gauged.matrices, forward), eps, limit, kept_bytes=math.inf)
 
     def run() -> Beliefs:
         limit = Limit.within(math.inf, budget).share(missing / (missing + 0.7))
@@ -82,7 +82,7 @@ def samples_offer(context: Context, source: Source, take: Take, count: int, know
             sweep = kept
             if sweep is None or sweep.rank > rank:
                 limit = Limit.within(math.inf, budget).share(0.5)
-                guide = plain_guide(gauged, False)
+                guide = Guide(gauged.matrices, False)
                 sweep = Sweep(replace(gauged, max_rank=rank), guide, eps, limit, kept_bytes=math.inf).run(budget)
             proves = options.certify or options.max_rank
             unproved = min(known.interval.width, 1.0) ** 2 / 4 if proves else _UNPROVED_SHARE

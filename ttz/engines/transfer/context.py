@@ -57,9 +57,7 @@ class Context:
         """These matrices of ``graph``, with a guess at their ranks."""
         rank = min(self.options.max_rank or MAX_RANK, plan.rank_for_memory(self.budget.memory / 2))
         trend = Trend(tuning.SURFACE_RANK, 1e-6 if self.plane else 0.1, plan.full_rank, 0.5, measured=False)
-        repays = self.budget.repeats * plan.work(0) > tuning.COMPILED_WORK and self.options.rounding == "block"
-        repays = repays and not self.budget.timed  # the first use after installing compiles for many seconds
-        return Gauged(self.graph, self.walls, plan, matrices, gauge, rank, trend, lineage, compiled=repays)
+        return Gauged(self.graph, self.walls, plan, matrices, gauge, rank, trend, lineage)
 
 
 def lay_out(graph: FactorGraph, options: TTOptions, tol: float, budget: Budget, for_marginals: bool = True) -> Context:

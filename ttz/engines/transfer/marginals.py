@@ -11,7 +11,6 @@ from ttz.engines.transfer.proof.cell import AFTER, BEFORE, Wiring, contract
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.tables import LogTables
 from ttz.engines.transfer.proof.train import Train
-from ttz.engines.transfer.sweep.compiled import compiled_derivatives
 from ttz.engines.transfer.sweep.gauged import Gauged
 from ttz.engines.transfer.sweep.trains import cores_over, rank_of
 from ttz.graph.proof.factor_graph import FactorGraph
@@ -37,8 +36,7 @@ def marginals_between(
     for chunk in matrices.chunks:
         outsides = []
         for b in chunk:
-            around = lefts[b], next(blocks), rights[b + 1]
-            outsides += compiled_derivatives(gauged, *around) or _outsides(*around)
+            outsides += _outsides(lefts[b], next(blocks), rights[b + 1])
             budget.spend(_SWEEPS * price(costs[b], rank_of(rights[b + 1])))
         for kind in matrices.kinds(chunk):
             outside = np.array([outsides[cell] for cell in (kind.cells - layout.starts[chunk.start]).tolist()]).T

@@ -33,14 +33,6 @@ steps. Set on the square grids of ``python -m benchmarks.speed``."""
 KEPT_BYTES = 1e8
 """Trains up to this size are kept after their pass, for marginals and samples. It trades memory for a sweep."""
 
-COMPILED_WORK = 0.5
-"""Uncertified sweeps take the compiled loops if one sweep of each repeat of the solve would spend so many nominal
-seconds in the interpreter. It is about the time to load numba."""
-
-COMPILED_BOND = 128
-"""The compiled loops serve up to this product of a train's rank and a block's. They form the exact product's cores, so
-beyond it NumPy's code is faster. Set on ``python -m benchmarks.decoding`` and ``benchmarks.training``."""
-
 # The kind of model.
 
 PLANE_THICKNESS = 2.5

@@ -33,8 +33,6 @@ class BlockStore(Matrices):
         edges = [0, *(np.flatnonzero(np.diff(entries // min(1e6, memory / 400))) + 1).tolist(), layout.n_blocks]
         self.chunks = list(map(range, edges, edges[1:]))
         self.kept = 8 * entries[-1] < min(memory / 4, 2e8)
-        self.packed: dict[object, Any] = {}
-        """The blocks that are kept, by their origin, as the compiled loops take them."""
         self._built: dict[range, list[Block]] = {}
         self._found: dict[str, Any] = {}
 

@@ -26,8 +26,6 @@ class Gauged:
         The forecast of ranks in this gauge.
     probe
         The latest two-way pass in this gauge, if any.
-    compiled
-        Whether uncertified work at low rank takes the compiled loops.
     """
 
     graph: FactorGraph
@@ -39,7 +37,6 @@ class Gauged:
     trend: Trend
     lineage: int = 0
     probe: "Summary | None" = None
-    compiled: bool = False
 
     @property
     def mismatch(self) -> float:

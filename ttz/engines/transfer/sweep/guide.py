@@ -7,7 +7,6 @@ import numpy as np
 from ttz.engines.transfer.layout.plan import SweepPlan
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.matrices import Block, Matrices
-from ttz.engines.transfer.proof.train import Train
 from ttz.tt.factorise import pivoted_basis
 from ttz.tt.proof.product import Site
 from ttz.tt.truncation import Basis, Truncation, Weigh, by_roots, left_roots
@@ -31,10 +30,6 @@ class Guide:
 
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         self.certificate = Certificate(matrices, forward)
-
-    @property
-    def train(self) -> Train:
-        return self.certificate.train
 
     def costs(self, plan: SweepPlan) -> np.ndarray:
         """As ``plan.costs``, for this kind of sweep."""

@@ -11,8 +11,8 @@ from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.floats import UNIT
 from ttz.engines.transfer import tuning
 from ttz.engines.transfer.proof.overlap import overlap
-from ttz.engines.transfer.sweep.compiled import plain_guide
 from ttz.engines.transfer.sweep.gauged import Gauged, Summary
+from ttz.engines.transfer.sweep.guide import Guide
 from ttz.engines.transfer.sweep.sweep import Limit, Sweep, run_together
 from ttz.engines.transfer.sweep.theorem import log_theorem_bound, measured_growth
 from ttz.engines.transfer.sweep.trains import log_ratio, norms
@@ -96,7 +96,7 @@ def meeting_pass(gauged: Gauged, eps: float, budget: Budget, limit: Limit, warm:
         if matrices.is_uniform():
             grades = np.maximum((np.arange(1, len(accuracies) + 1) / len(accuracies)) ** GRADING, _LEAST_GRADE)
             accuracies, typical = np.maximum(eps * grades, min(eps, _FINEST_GRADE)), tuning.GRADED_SENSITIVITY
-        backward = Sweep(gauged, plain_guide(gauged, False), eps, limit, accuracies)
+        backward = Sweep(gauged, Guide(matrices, False), eps, limit, accuracies)
         for work in backward:
             budget.spend(work)
             if len(backward.losses) == half:
@@ -105,8 +105,8 @@ def meeting_pass(gauged: Gauged, eps: float, budget: Budget, limit: Limit, warm:
         losses = backward.losses + backward.losses[:half]
     else:
         each = limit.side_by_side() if half else limit
-        backward = Sweep(gauged, plain_guide(gauged, False), eps, each, accuracies)
-        forward = Sweep(gauged, plain_guide(gauged, True), eps, each, accuracies[:half])
+        backward = Sweep(gauged, Guide(matrices, False), eps, each, accuracies)
+        forward = Sweep(gauged, Guide(matrices, True), eps, each, accuracies[:half])
         run_together(backward, forward, budget)
         sweeps, left, losses = (backward, forward), forward.train, backward.losses + forward.losses
     met = overlap(left, None, backward.train)

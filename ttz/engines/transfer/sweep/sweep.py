@@ -99,7 +99,7 @@ class Sweep:
 
     @property
     def train(self) -> Train:
-        return self.guide.train
+        return self.guide.certificate.train
 
     def trend(self) -> Trend:
         """What the blocks so far show of the ranks that other accuracies would need."""

@@ -12,10 +12,10 @@ import numpy as np
 
 from ttz.core.budget import Budget
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.transfer.proof.overlap import mirrored_map
+from ttz.engines.transfer.proof.overlap import mirrored_map, overlap
 from ttz.engines.transfer.proof.train import Train
-from ttz.engines.transfer.sweep.compiled import plain_guide, plain_overlap
 from ttz.engines.transfer.sweep.gauged import Gauged
+from ttz.engines.transfer.sweep.guide import Guide
 from ttz.engines.transfer.sweep.passes import Pass, summarised
 from ttz.engines.transfer.sweep.sweep import Limit, Sweep, run_together
 from ttz.engines.transfer.sweep.theorem import log_theorem_bound, measured_growth, moved_bound
@@ -54,7 +54,7 @@ def two_way_pass(gauged: Gauged, eps: float, budget: Budget, limit: Limit) -> Pa
     capped = replace(gauged, max_rank=keeping_rank(gauged, budget, mirrored))
 
     def sweep_of(forward: bool, own: Limit) -> Sweep:
-        return Sweep(capped, plain_guide(gauged, forward), eps, own, kept_bytes=math.inf)
+        return Sweep(capped, Guide(gauged.matrices, forward), eps, own, kept_bytes=math.inf)
 
     return corrected(*sweep_both_ways(sweep_of, mirrored, budget, limit), budget)
 
@@ -68,11 +68,9 @@ def facing_trains(backward: Sweep, forward: Sweep) -> tuple[list[Train], list[Tr
 def corrected(backward: Sweep, forward: Sweep, budget: Budget) -> Pass:
     """The two-way pass of two finished sweeps."""
     matrices, mirrored, (lefts, rights) = forward.gauged.matrices, backward is forward, facing_trains(backward, forward)
-    gauged, blocks, count = forward.gauged, matrices.blocks(forward=True), matrices.n_blocks
-    through = mirrored_map(
-        lambda b: plain_overlap(gauged, lefts[b], next(blocks), rights[b + 1]), range(count), mirrored
-    )
-    met = mirrored_map(lambda b: plain_overlap(gauged, lefts[b], None, rights[b]), range(count + 1), mirrored)
+    blocks, count = matrices.blocks(forward=True), matrices.n_blocks
+    through = mirrored_map(lambda b: overlap(lefts[b], next(blocks), rights[b + 1]), range(count), mirrored)
+    met = mirrored_map(lambda b: overlap(lefts[b], None, rights[b]), range(count + 1), mirrored)
     budget.spend(OVERLAPS * sum(sweep.work for sweep in {backward, forward}))
     by_backward, by_forward = changes(through, met)
     mismatches = mismatches_of(lefts, rights, met)
