@@ -195,7 +195,8 @@ def _first_order_pass(
     theorem = log_theorem_bound(matrices, proved_growth(matrices, own))
     typical = tuning.WARM_SENSITIVITY if context.warm else math.inf
     found = first_order_pass(estimate, (plain,), plain.losses, mismatch, theorem, typical)
-    is_tight = _read(plain, upper).overshoot < 1
+    reading = _read(plain, upper)  # smaller pads would not help if these are small, and the rank sets the width
+    is_tight = reading.overshoot < 1 and plain.capped and reading.noise < reading.share - 1
     return found._replace(summary=replace(found.summary, certificate=name, norms_are_tight=is_tight))
 
 
