@@ -147,6 +147,9 @@ class Engine:
         """A sentence for the user of a call that fell short, such as the name of a package that would help."""
         return None
 
+    def close(self) -> None:
+        """Called when a call for ln Z ends, in whatever way. An engine that has started a process ends it here."""
+
     def marginals(self) -> Offer[Beliefs] | None:
         """The marginals of ``problem.graph``, if the engine can give them now."""
         return None

@@ -8,6 +8,8 @@ import pytest
 import ttz
 from tests.engines.best_state.test_searches import largest, solved_by
 from ttz.core.budget import Budget
+from ttz.core.options import IntervalOptions
+from ttz.engines.best_state.method import solve
 from ttz.engines.best_state.steering.neighbourhoods import Neighbourhoods
 from ttz.engines.best_state.steering.searches import LocalSearch
 from ttz.engines.best_state.steering.sweeps import ColdSweep
@@ -72,3 +74,16 @@ def test_the_sweep_nearly_closes_the_gap_of_a_lattice():
     assert truth.converged and found.details["upper_from"] == "cold sweep"
     assert value == pytest.approx(truth.log_weight, abs=1e-9)
     assert truth.log_weight <= found.upper < truth.log_weight + 0.5
+
+
+def test_an_interrupt_within_the_sweep_keeps_a_true_bound(monkeypatch):
+    """The sweep is a call of its own on the same budget, and its ln Z is not on the scale of the model."""
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ColdSweep, "_take", interrupt)
+    graph, options, reports = FactorGraph.from_model(MODELS["cold"]), IntervalOptions(effort=0.01), []
+    with pytest.raises(KeyboardInterrupt):
+        solve(graph, options, Budget(options), reports.append, (ColdSweep,))
+    assert reports[-1]().upper >= largest(graph)

@@ -13,6 +13,7 @@ from ttz.core.budget import Budget
 from ttz.core.options import Options
 from ttz.engines.ganak import engine
 from ttz.engines.ganak.formula import as_formula, is_made_of_constraints
+from ttz.engines.scheduler.call import Call
 from ttz.graph.proof.factor_graph import FactorGraph
 
 needs_ganak = pytest.mark.skipif(not engine.is_installed(), reason="the extra 'ganak' is not installed")
@@ -102,6 +103,41 @@ def test_an_interrupt_ends_the_process(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         process.run(5.0, Budget(Options(), on_spend=interrupt))
     assert set(psutil.Process().children()) <= before
+
+
+@needs_ganak
+@pytest.mark.slow
+def test_an_interrupt_between_its_steps_ends_the_process(tmp_path, monkeypatch):
+    """The exception holds the call's frames for as long as it is kept, as it is in an interactive session."""
+    import psutil
+
+    log = Call.log
+
+    def interrupt(call, name, *rest):
+        log(call, name, *rest)
+        if name == "alone":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Call, "log", interrupt)
+    before = set(psutil.Process().children())
+    model = random_formula(tmp_path / "hard.cnf", np.random.default_rng(0), 300, 700, 3)
+    with pytest.raises(KeyboardInterrupt) as kept:
+        solve_with(engine.Ganak, model)
+    assert kept.tb is not None and set(psutil.Process().children()) <= before
+
+
+@needs_ganak
+@pytest.mark.slow
+def test_the_process_ends_by_itself_once_its_parent_is_gone(tmp_path):
+    """A parent that is killed runs no clean-up. All that the counter sees is the end of its input."""
+    from ttz.engines.ganak.process import CounterProcess
+
+    model = random_formula(tmp_path / "hard.cnf", np.random.default_rng(0), 300, 700, 3)
+    counter = CounterProcess(variables=300, clauses=as_formula(FactorGraph.from_model(model)).clauses, weights=None)
+    counter.run(0.3, Budget(Options()))
+    counter._process.stdin.close()
+    counter.run(5.0, Budget(Options()))
+    assert math.isnan(counter.log_count)
 
 
 @pytest.mark.slow

@@ -53,7 +53,7 @@ def solve(
     """The best state found within the budget. ``report`` gets a function that gives the best so far when called."""
     pruned, named = prune(graph, budget), {engine.source: engine for engine in engines}
     call = Call(pruned.graph, Request("best state", named, len(engines) == 1, FirstGuess), options, budget)
-    report(lambda: _optimum(call, pruned, budget.best or Estimate(-math.inf)))
+    report(lambda: _optimum(call, pruned, call.so_far))
     return _optimum(call, pruned, call.run())
 
 

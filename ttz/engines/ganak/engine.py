@@ -53,6 +53,10 @@ class Ganak(Engine):
             return "The model is made of constraints, so a model counter may find its value: pip install 'ttz[ganak]'."
         return None
 
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.close()
+
     def steps(self) -> Iterator[Step]:
         if self._going:
             work = self._next_seconds() + self._writing * (self._formula is None)

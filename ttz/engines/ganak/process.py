@@ -21,21 +21,22 @@ _POLL = 0.01
 class CounterProcess:
     """``log_count`` is None until the process has ended, and NaN if it gave no count. ``memory`` is in bytes.
 
-    It has a process group of its own, so that the system ends it if ttz is killed while it is paused.
+    If ttz is killed, the pipe to the process closes, which ends it. It has a process group of its own, so that the
+    system ends or resumes it if it was paused then.
     """
 
     def __init__(self, **formula: Any) -> None:
         self.log_count: float | None = None
         self.memory = 0.0
-        cleanup = ExitStack()
-        self.close = weakref.finalize(self, cleanup.close)
-        self._output = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        with tempfile.TemporaryFile("w+") as given:
-            given.write(json.dumps(formula))
-            given.seek(0)
+        with ExitStack() as cleanup:
+            self._output = cleanup.enter_context(tempfile.TemporaryFile())
             command, hidden = [sys.executable, "-P", worker.__file__], subprocess.DEVNULL
-            process = psutil.Popen(command, stdin=given, stdout=self._output, stderr=hidden, process_group=0)
-        cleanup.callback(_end, process)
+            process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=self._output, stderr=hidden, process_group=0)
+            cleanup.callback(_end, process)
+            with suppress(BrokenPipeError):  # it has failed, and so gives no count
+                process.stdin.write(f"{json.dumps(formula)}\n".encode())
+                process.stdin.flush()
+            self.close = weakref.finalize(self, cleanup.pop_all().close)
         self._process, self._seconds = process, 0.0
 
     def run(self, seconds: float, budget: Budget) -> None:
@@ -66,3 +67,5 @@ def _end(process: psutil.Popen) -> None:
     with suppress(psutil.NoSuchProcess):
         process.kill()
     process.wait()
+    with suppress(BrokenPipeError):
+        process.stdin.close()

@@ -1,11 +1,13 @@
 """The program of the counter's process. It is run by its path, so that it does not wait for ttz to be imported.
 
-It reads a formula as JSON, and writes the log of the count as its last line.
+It reads a formula as one line of JSON, and writes the log of the count as its last line.
 """
 
 import json
 import math
+import os
 import sys
+import threading
 
 
 def log_count(variables: int, clauses: list[list[int]], weights: list[list[float]] | None) -> float:
@@ -22,5 +24,13 @@ def log_count(variables: int, clauses: list[list[int]], weights: list[list[float
     return math.log(count) if count >= sys.float_info.min else -math.inf
 
 
+def _exit_when_input_ends() -> None:
+    """The parent keeps the pipe open for as long as it lives. Ganak lets other threads run while it counts."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
 if __name__ == "__main__":
-    print(f"\n{log_count(**json.load(sys.stdin))!r}")
+    formula = json.loads(sys.stdin.readline())
+    threading.Thread(target=_exit_when_input_ends, daemon=True).start()
+    print(f"\n{log_count(**formula)!r}")

@@ -36,6 +36,8 @@ class Call:
             options = replace(options, tol=options.tol / (len(parts) + 1))  # one share is for rounding
         self.schedules = [Schedule(part, request, options, budget) for part in parts or [graph]]
         self._steps: list[dict[str, Any]] = []
+        self.so_far = Estimate(-math.inf)
+        """What an interrupt should return. ``budget.best`` may be that of a call within one of the steps."""
 
     @property
     def finished(self) -> bool:
@@ -61,7 +63,8 @@ class Call:
         found = self._figures()
         self._steps.append(step_entry(engine, purpose, action, why, work, found))
         if found.upper < math.inf or found.lower > -math.inf:
-            self.budget.report(self._described(found, "the call was interrupted"))
+            self.so_far = self._described(found, "the call was interrupted")
+            self.budget.report(self.so_far)
 
     def run(self, wanted: Callable[[Choice], bool] = lambda choice: True) -> Estimate:
         """Run the ``wanted`` steps to the end, and return all that is known."""
@@ -72,6 +75,12 @@ class Call:
         self._run_crude_bounds()
         found = self._described(self._figures(), self._why_it_stopped(wanted))
         return found if self.finished else replace(found, details=found.details | self._advice())
+
+    def close(self) -> None:
+        """End whatever the engines have left running."""
+        for schedule in self.schedules:
+            for engine in schedule.engines.values():
+                engine.close()
 
     def _run_crude_bounds(self) -> None:
         for schedule in self.schedules:

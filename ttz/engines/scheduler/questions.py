@@ -1,6 +1,7 @@
 """ln Z, marginals and samples from a set of engines."""
 
 import math
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,7 +30,8 @@ class Scheduler:
     def solve(self, graph: FactorGraph, options: Options, budget: Budget) -> Estimate:
         """The best interval and value that the budget allows."""
         graph = prune(graph, budget).graph
-        return Call(graph, Request("ln Z", self.engines, self.by_name), options, budget).run()
+        with closing(Call(graph, Request("ln Z", self.engines, self.by_name), options, budget)) as call:
+            return call.run()
 
     def marginals(self, graph: FactorGraph, options: Options, budget: Budget) -> Beliefs:
         """Graphs that share ``graph.plans`` keep the choice of engine, so that a fit follows one objective.
