@@ -21,7 +21,7 @@ BLUE, ORANGE, GREY = "#1f77b4", "#e6811b", "#9a9a9a"
 
 
 def draw_model(glass):
-    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
     bonds, means, sample = figure.subplots(1, 3)
     edges = glass.groups[1]
     ends = np.stack([edges.scopes % SIDE, edges.scopes // SIDE], axis=-1)
@@ -39,7 +39,7 @@ def draw_model(glass):
 
 def draw_interval(glass):
     best = ttz.partition_function(glass, tol=1e-10)
-    results = [ttz.partition_function(glass, "tt", max_rank=rank, tol=best.width, effort=0.02) for rank in RANKS]
+    results = [ttz.partition_function(glass, "tt", max_rank=rank, tol=1e-9, effort=0.1) for rank in RANKS]
     errors = [abs(result.log_z - best.log_z) for result in results]
     figure = Figure(figsize=(7, 3.4), layout="constrained")
     axes = figure.subplots()
