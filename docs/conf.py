@@ -23,4 +23,4 @@ html_theme = "furo"
 html_title = f"ttz {release}"
 html_show_copyright = False
 html_static_path = ["static"]
-html_css_files = ["tables.css"]
+html_css_files = ["custom.css"]
