@@ -143,6 +143,9 @@ class GoodStates:
         if self.best is None or (self._score > before and log_weight(graph, self._centre) == -math.inf):
             with budget.at_most(work):
                 self.repair(self._centre, "tabu search", budget)
+        if self.best is None and not self.impossible:  # a near miss can be a worse hint than none
+            with budget.at_most(work):
+                self.repair(np.zeros_like(self._centre), "clause learning", budget)
 
     def search_briefly(self, beside: float, budget: Budget) -> None:
         """A search that is short beside the ``beside`` nominal seconds of an estimator; none if it would not fit."""

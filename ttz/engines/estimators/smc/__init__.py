@@ -1,6 +1,5 @@
 """Population annealing, a sequential Monte Carlo method: an estimate of ln Z for any tables, marginals and samples."""
 
-import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -53,7 +52,7 @@ class PopulationAnnealing(Engine):
             action = "two short rounds of annealing"
             yield Step("value", action, work, self._begin, memory, expected_error=error, shrinks=shrinks)
         elif not annealer.has_reached(problem.options.error_goal if problem.by_name else 0.0):
-            work, error = annealer.next_work, annealer.error / math.sqrt(tuning.GROWTH)
+            work, error = annealer.next_work, annealer.next_error
             yield Step("value", "a round of annealing", work, self._go_on, expected_error=error, shrinks=True)
 
     def _begin(self) -> Estimate:

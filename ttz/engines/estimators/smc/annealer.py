@@ -121,11 +121,21 @@ class Annealer:
             errors += [_FITTED_FACTOR * leader.error, uniform.value - leader.value, self._beyond_the_fit()]
         return max(errors)
 
+    @property
+    def next_error(self) -> float:
+        """The forecast for the next round. Where no chain has ended on an allowed state, it can start from one."""
+        if self.error == math.inf and self._awaits_fit and self.states.best is not None:
+            return self._unseen_entropy
+        return self.error / math.sqrt(tuning.GROWTH)
+
+    @property
+    def _unseen_entropy(self) -> float:
+        return tuning.UNSEEN_ENTROPY * float(np.log(self.graph.cardinalities).sum())
+
     def _beyond_the_fit(self) -> float:
         """A guess at the weight of the modes that the fitted bases leave out."""
-        unseen = tuning.UNSEEN_ENTROPY * float(np.log(self.graph.cardinalities).sum())
         if self.sampler.has_zeros:
-            return unseen
+            return self._unseen_entropy
         # There are many modes if populations from the uniform base scatter, unless the search keeps finding the same.
         return self._uniform.scatter if self.states.repeats < _ENOUGH_REPEATS else 0.0
 
