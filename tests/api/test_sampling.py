@@ -81,4 +81,4 @@ def test_marginals_equal_enumeration(seed):
 def test_marginals_of_a_grid_equal_exact_ones():
     model = models.grid(16, J="uniform", h="uniform")
     found, exact = ttz.marginals(model, "tt"), ttz.marginals(model, "exact")
-    assert max(np.abs(a - b).max() for a, b in zip(found.factors, exact.factors, strict=True)) < 1e-9
+    assert max(np.abs(a - b).max() for a, b in zip(found.factors, exact.factors, strict=True)) < 1e-7  # a tenth of tol

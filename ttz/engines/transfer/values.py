@@ -41,7 +41,7 @@ def value_task(context: Context, gauged: Gauged, last: Summary | None, goal: flo
         costs, most = two_way_costs(plan.costs, mirrored), keeping_rank(gauged, budget, mirrored)
     else:
         costs, most = (plan.costs.sum(axis=0) / (2 if mirrored else 1)).tolist(), gauged.max_rank
-    last_work = 0.0 if last is None else last.work
+    last_work = 0.0 if last is None else last.step_work
     size = step_size(gauged.trend, costs, eps, most, last_work if options.eps is None else math.inf)
 
     def run(work: float) -> Pass:

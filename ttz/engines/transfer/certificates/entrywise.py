@@ -35,7 +35,7 @@ def entrywise_passes(context: Context, gauged: Gauged) -> Tasks[None]:
         width = context.tol * size.eps / max(eps, FINEST)
         task = proof_task(f"a sweep with entrywise bounds, to {size.eps:.0e}", size, run, last_work, width)
         found = (yield replace(task, risk=risk)).summary
-        gauged, last_work, risk = replace(gauged, trend=found.trend), found.work, 1.0
+        gauged, last_work, risk = replace(gauged, trend=found.trend), found.step_work, 1.0
         if not found.short_of_work:
             if fixed is not None or eps <= FINEST or found.capped:
                 return

@@ -108,7 +108,7 @@ def second_order_passes(
         else:
             scale = max(scale, width / eps**2)
         trend = summary.trend._replace(loss=eps * math.exp(-_PEAK * grading)).after(gauged.trend)
-        gauged, last_work, last_share = replace(gauged, trend=trend), summary.work, share
+        gauged, last_work, last_share = replace(gauged, trend=trend), summary.step_work, share
 
 
 def width_scale(blocks: int, mismatch: float) -> float:

@@ -65,6 +65,8 @@ class Summary:
         The truncation error that was asked for, and the root mean square and the largest of those that were made.
     capped, short_of_work
         Whether a cap on the rank kept the pass from its ``eps``; and whether that cap came from its limit on work.
+    work, step_work
+        The work that it took; and the size that the next pass must exceed, which is more if it was short of work.
     norms_are_tight
         Whether the width comes from the pass's rank alone, so that a dearer certificate would do no better.
     """
@@ -80,6 +82,7 @@ class Summary:
     capped: bool
     short_of_work: bool
     work: float
+    step_work: float
     trend: Trend
     log_theorem_bound: float
     matrices_error: float

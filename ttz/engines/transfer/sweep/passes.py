@@ -59,6 +59,7 @@ def summarised(estimate: Estimate, sweeps: tuple[Sweep, ...], error: float, mism
         capped=any(sweep.capped for sweep in own),
         short_of_work=any(sweep.short_of_work for sweep in own),
         work=sum(sweep.work for sweep in own),
+        step_work=sum(max(sweep.work, sweep.limit.work / 1.25 if sweep.short_of_work else 0.0) for sweep in own),
         trend=highest.trend(),
         log_theorem_bound=theorem,
         matrices_error=gauged.matrices.error,

@@ -18,7 +18,7 @@ from ttz.engines.transfer.proof.train import Train
 from ttz.engines.transfer.sweep.gauged import Gauged
 from ttz.engines.transfer.sweep.guide import Guide
 from ttz.engines.transfer.sweep.trains import rank_of
-from ttz.engines.transfer.sweep.trend import Trend
+from ttz.engines.transfer.sweep.trend import FINEST, Trend
 
 _GRACE = 0.05
 """Seconds by which any sweep may run over, so that a small model always gets its answer."""
@@ -115,7 +115,7 @@ class Sweep:
         return self
 
     def __iter__(self) -> Iterator[float]:
-        ahead = np.cumsum(self._costs[::-1], axis=0)[::-1].tolist()
+        ahead = self._costs_ahead()
         start, work_at_full_bonds = time.perf_counter(), 0.0
         blocks = islice(self.gauged.matrices.blocks(self.forward), len(self.accuracies))
         for b, (block, costs) in enumerate(zip(blocks, self._costs.tolist(), strict=True)):
@@ -133,6 +133,12 @@ class Sweep:
             self.work += work
             work_at_full_bonds += price(costs, rank)
             yield work
+
+    def _costs_ahead(self) -> list[list[float]]:
+        """For each block, the price of it and all after it, by its own rank. Coarser truncations need less rank."""
+        ranks = (-np.log(np.clip(self.accuracies, FINEST, 0.3))[:, None]) ** np.array([0, 2, 3])
+        flat, graded = (np.cumsum(costs[::-1], axis=0)[::-1] for costs in (self._costs, self._costs * ranks))
+        return np.minimum(flat, graded / ranks).tolist()
 
     def _work_left(self, allowed: float, used: float, ahead: list[float]) -> float:
         """The counted work that the remaining blocks may plan with, under one limit of which so much is ``used``."""
