@@ -1,7 +1,9 @@
 """What the gauge search, the passes and the certificates of one problem all start from."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 
 import numpy as np
 
@@ -22,14 +24,25 @@ _WIDE_COLUMNS = 64
 """A gauge is a free weight for each state of a column, so wider ones match the two sides of a cut better."""
 
 _SMALL_BITS, _SMALL_CELLS = 12, 200
+"""The most bits in a cut, and cores in all, of a small model."""
+
+TYPICAL_RANK = 16
+"""The rank at which the work of two layouts is compared."""
+
+_PLANE_LOSS, _OTHER_LOSS, _GUESSED_FILL = 1e-6, 0.1, 0.5
+"""Before any pass: the truncation errors expected at ``tuning.SURFACE_RANK``, and the share of the full work."""
+
+_WALL_CUT_SHARE, _WALL_CUT_BITS = 1.1, 2.0
+"""The cut on the domain walls may be this many times the cut on the variables, plus so many bits."""
 
 
 @dataclass(frozen=True)
 class Context:
     """``graph`` is what is swept: the problem's own, or that of its domain ``walls``. ``plan`` is its usual layout.
 
-    ``tol`` is the wanted width, and is positive. A ``plane`` graph has cuts no wider than a plane lattice's. It is
-    ``warm`` if it is also neither ordered nor constrained, so that any gauge will do.
+    ``tol`` is the wanted width, and is positive. The graph ``has_narrow_cuts`` if they are no wider than a plane
+    lattice's. It ``is_warm_lattice`` if it is also neither ordered nor constrained, so that any gauge will do.
+    ``restart_ids`` numbers the gauges that are learned afresh.
     """
 
     graph: FactorGraph
@@ -42,6 +55,12 @@ class Context:
     tol: float
     budget: Budget
     evidence: Evidence
+    restart_ids: Iterator[int] = field(default_factory=count)
+
+    @property
+    def has_wide_tables(self) -> bool:
+        """Whether some table has more than two variables."""
+        return any(group.tables.ndim > 3 for group in self.graph.groups)
 
     @property
     def goal(self) -> float:
@@ -56,7 +75,8 @@ class Context:
     def gauged(self, plan: SweepPlan, matrices: BlockStore, gauge: str, lineage: int = 0) -> Gauged:
         """These matrices of ``graph``, with a guess at their ranks."""
         rank = min(self.options.max_rank or MAX_RANK, plan.rank_for_memory(self.budget.memory / 2))
-        trend = Trend(tuning.SURFACE_RANK, 1e-6 if self.plane else 0.1, plan.full_rank, 0.5, measured=False)
+        loss = _PLANE_LOSS if self.plane else _OTHER_LOSS
+        trend = Trend(tuning.SURFACE_RANK, loss, plan.full_rank, _GUESSED_FILL, measured=False)
         return Gauged(self.graph, self.walls, plan, matrices, gauge, rank, trend, lineage)
 
 
@@ -73,7 +93,8 @@ def lay_out(graph: FactorGraph, options: TTOptions, tol: float, budget: Budget, 
     ):
         with suppress(TooLargeError):
             other = plan_for(found.pruned.graph, options, budget)
-            if other.cut_bits <= 1.1 * plan.cut_bits + 2 and other.work(16) <= 3 * plan.work(16):
+            is_as_narrow = other.cut_bits <= _WALL_CUT_SHARE * plan.cut_bits + _WALL_CUT_BITS
+            if is_as_narrow and other.work(TYPICAL_RANK) <= tuning.WALL_WORK * plan.work(TYPICAL_RANK):
                 graph, walls, plan = found.pruned.graph, found, other
     evidence = Evidence(cold=coupling.halvings > 0)
     return Context(graph, walls, plan, coupling, plane, warm, options, max(tol, 1e-300), budget, evidence)

@@ -39,12 +39,21 @@ _FIXED_WORK, _TABLE_WORK = 6000 * prices.CALL, 20 * prices.CALL
 _SURFACE_LAYOUT = 6.0
 """Within ``auto``, the first try at laying out a surface may take this many times that work."""
 
-_FURTHEST_FORECAST = 30.0
-"""In choosing a certificate, no forecast counts for more than this many times the work of its next task."""
+_LAYOUT_SHARE = 0.25
+"""The share of that work that goes on the layout."""
+
+_PROOF_SWEEPS, _PROBE_SWEEPS = 4, 3
+"""A proof, and a round of the gauge search, cost about so many sweeps without a certificate."""
+
+_MOST_MAGNITUDE = 300.0
+"""If the tables' largest logs add up to less, no product of their entries underflows."""
+
+_NEAR_FLOOR = 3.0
+"""A width within this multiple of the matrices' own error cannot be narrowed by much."""
 
 
 class TensorTrain(Engine):
-    """One queue of tasks finds the gauge and then improves the value. Each certificate has a queue of its own."""
+    """One stream of tasks finds the gauge and then improves the value. Each certificate has a stream of its own."""
 
     options = TTOptions
 
@@ -55,7 +64,6 @@ class TensorTrain(Engine):
         self._source: answers.Source | None = None
         """What marginals and samples start from."""
         self._stopped: str | None = None
-        self._reached = -math.inf
         self._proofs: list[TaskQueue] = []
         self._awaits_gauge = problem.options.certify
         """Whether certificates are to start once the gauge is found."""
@@ -70,7 +78,7 @@ class TensorTrain(Engine):
             error = own.expected_error if finish is None else own.expected_error or self.problem.known.error
             yield self._step(proof, replace(own, work_to_finish=finish, expected_error=error))
         if (task := self._values.task) is not None and not self._is_covered_by_proof(task, proof):
-            if task.purpose == "setup" and task.work_to_finish is None and not any(q.task for q in self._proofs):
+            if task.purpose == "setup" and task.work_to_finish is None and not any(one.task for one in self._proofs):
                 task = replace(task, work_to_finish=self._forecast(task.work))
             yield self._step(self._values, task)
 
@@ -107,12 +115,8 @@ class TensorTrain(Engine):
 
         # Samples stray from the trains by the share of Z that is not proved to be in them, so a cheap proof goes first.
         proof = self._forecast(0.0) if self._awaits_gauge else self._work_to_prove()
-        is_cheap = proof is not None and proof < _FURTHEST_FORECAST * offer.work
+        is_cheap = proof is not None and proof < tuning.FURTHEST_FORECAST * offer.work
         return Offer(offer.work, self.problem.known.interval.width if is_cheap else offer.expected_error, draw)
-
-    def note_weight(self, log_weight: float) -> None:
-        """Take note, before the first step, of a weight that Z reaches. A pass that falls below it is set aside."""
-        self._reached = log_weight
 
     def _gauge_and_values(self) -> Tasks[None]:
         """Each certificate starts as soon as what it needs is there."""
@@ -122,7 +126,7 @@ class TensorTrain(Engine):
         guess = _FIXED_WORK + _TABLE_WORK * self.problem.graph.n_factors
         finish = guess * max(outline.thickness, 1) * (outline.bits / max(outline.free, 1)) ** 3
         limit = math.inf if self.problem.by_name else guess * (_SURFACE_LAYOUT if outline.is_surface else 1.0)
-        task = Task("setup", "lay out the matrices", guess / 4, self._lay_out, limit)
+        task = Task("setup", "lay out the matrices", _LAYOUT_SHARE * guess, self._lay_out, limit)
         context = yield replace(task, work_to_finish=finish) if outline.is_surface else task
         if context is None:
             return
@@ -151,7 +155,7 @@ class TensorTrain(Engine):
 
     def _lay_out(self, limit: float) -> Context:
         """If it fails under a ``limit`` of its own, it is offered again at a higher price."""
-        problem, is_last_try = self.problem, limit >= self.problem.budget.remaining
+        problem, is_last_try = self.problem, not self._fits(limit)
         if problem.options.rounding == "block" and self._trimmed.graph is problem.graph:
             self._trimmed = trimmed(self._trimmed, problem.tol, problem.budget)
         try:
@@ -162,7 +166,6 @@ class TensorTrain(Engine):
             if is_last_try:
                 raise
             raise OutOfWorkError(limit) from error
-        self._context.evidence.note_weight(self._reached)
         return self._context
 
     def _is_covered_by_proof(self, task: Task, proof: TaskQueue | None) -> bool:
@@ -171,7 +174,12 @@ class TensorTrain(Engine):
             return True
         if task.purpose != "value" or proof is None or proof.task is None or proof.task.work_to_finish is None:
             return False
-        return proof.task.work_to_finish <= min(tuning.PROOF_BEFORE_VALUE * task.work, self.problem.budget.remaining)
+        finish = proof.task.work_to_finish
+        return finish <= tuning.PROOF_BEFORE_VALUE * task.work and self._fits(finish)
+
+    def _fits(self, work: float) -> bool:
+        """The engine's only look at what the budget has left. It changes nothing until the call is near its end."""
+        return work <= self.problem.budget.remaining
 
     def _work_to_prove(self) -> float | None:
         """The forecast of the most promising certificate, if any has one."""
@@ -185,15 +193,15 @@ class TensorTrain(Engine):
         if context is None or not context.plane or not self._awaits_gauge:
             return None
         probes = 0 if context.warm else 2 + len(context.evidence.passes)
-        return work + (4 + 3 * probes) * context.plan.work(round(tuning.SURFACE_RANK))
+        return work + (_PROOF_SWEEPS + _PROBE_SWEEPS * probes) * context.plan.work(round(tuning.SURFACE_RANK))
 
     def _order_of_proofs(self, queue: TaskQueue) -> tuple[bool, bool, float]:
         """Near the end of the budget, a task that still fits goes before one that does not."""
         task = queue.task
         assert task is not None
-        further = _FURTHEST_FORECAST * task.work if task.work_to_finish is None else task.work_to_finish
-        is_too_dear = task.least_work > self.problem.budget.remaining
-        return is_too_dear, not queue.is_preferred, task.risk * min(further, _FURTHEST_FORECAST * task.work)
+        further = tuning.FURTHEST_FORECAST * task.work if task.work_to_finish is None else task.work_to_finish
+        is_too_dear = not self._fits(task.least_work)
+        return is_too_dear, not queue.is_preferred, task.risk * min(further, tuning.FURTHEST_FORECAST * task.work)
 
     def _step(self, queue: TaskQueue, task: Task) -> Step:
         return Step(
@@ -204,11 +212,11 @@ class TensorTrain(Engine):
             expected_width=task.expected_width,
             expected_error=task.expected_error,
             work_to_finish=task.work_to_finish,
-            shrinks=task.least_work <= self.problem.budget.remaining,
+            shrinks=self._fits(task.least_work),
         )
 
     def _run(self, queue: TaskQueue, task: Task) -> Estimate | None:
-        """Run a task, hand its result back to its queue, and return what it found about ln Z."""
+        """Run a task, hand its result back to its stream, and return what it found about ln Z."""
         budget, start = self.problem.budget, self.problem.budget.used
         with blas_threads(1):  # the matrices are small: a second thread does more good on the opposite sweep
             try:
@@ -237,17 +245,23 @@ class TensorTrain(Engine):
         evidence.add(found.summary, self.problem.known.interval & proved)
         if evidence.verdict.chosen is evidence.passes[-1]:
             room, cuts = kept_bytes(self.problem.budget), found.gauged.matrices.n_blocks + 1
-            kept = tuple(s for s in dict.fromkeys(found.sweeps) if len(s.trains or ()) == cuts and s.bytes <= room)
-            self._source = answers.Source(replace(found.gauged, trend=found.summary.trend), kept, found.summary)
+            whole = (sweep for sweep in dict.fromkeys(found.sweeps) if len(sweep.trains or ()) == cuts)
+            stored_sweeps = tuple(sweep for sweep in whole if sweep.bytes <= room)
+            self._source = answers.Source(replace(found.gauged, trend=found.summary.trend), stored_sweeps, found.summary)
         # Z = 0 is believed only where nothing was truncated, and nothing can have underflowed.
-        if evidence.verdict.chosen is None and not found.summary.loss and total_magnitude(self._context.graph) < 300:
+        is_zero = evidence.verdict.chosen is None and not found.summary.loss
+        if is_zero and total_magnitude(self._context.graph) < _MOST_MAGNITUDE:
             return Estimate(-math.inf, *proved, error_estimate=0.0)
         return Estimate(evidence.verdict.log_z, *proved, error_estimate=evidence.verdict.error)
 
     def _end_weaker_proofs(self, queue: TaskQueue, found: Pass) -> None:
-        """No certificate gains where the matrices' own error sets the width, and no dearer one where the rank does."""
+        """Drop the certificates that cannot narrow the interval of this pass.
+
+        If its width is the matrices' own error, that is all of them. If only its rank holds it back, it is those later
+        in the table, since they pay more for the same rank.
+        """
         summary = found.summary
-        if summary.estimate.width <= 3 * summary.matrices_error:
+        if summary.estimate.width <= _NEAR_FLOOR * summary.matrices_error:
             self._proofs, self._awaits_gauge = [], False
         elif summary.norms_are_tight and queue in self._proofs:
             self._proofs, self._awaits_gauge = self._proofs[: self._proofs.index(queue) + 1], False

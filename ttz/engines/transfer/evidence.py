@@ -106,7 +106,7 @@ class Evidence:
             error = min(error, max(error / _MARGIN, _MARGIN * min(gaps)))
         for other in others:
             gap = abs(other.log_z - chosen.log_z)
-            if gap > other.error and not has_lost_a_state(other, floor):
+            if gap > other.error and not has_lost_a_phase(other, floor):
                 error = max(error, gap * chosen.error / (other.error + chosen.error))
             if other.log_z - _MARGIN * other.error > chosen.log_z and other.two_way:  # it may hold a state more
                 error = max(error, gap / 5)
@@ -117,7 +117,7 @@ class Evidence:
         return max(error, 2 * UNIT * abs(chosen.log_z))
 
 
-def has_lost_a_state(one: Summary, floor: float) -> bool:
+def has_lost_a_phase(one: Summary, floor: float) -> bool:
     """Whether the value lies far below a weight that Z reaches.
 
     Truncation drops states, and invents none unless the mismatch is so large that the pass's own error shows it.
@@ -136,6 +136,6 @@ def _has_dropped_as_much(one: Summary, other: Summary) -> bool:
 
 
 def _is_void(one: Summary, floor: float) -> bool:
-    """Whether the value says less than the floor does: it has lost a state, or may be magnified noise."""
+    """Whether the value says less than the floor does: it has lost a phase, or may be magnified noise."""
     is_noise = one.hidden_error > 1 and one.error > max(one.log_z - floor, _SMALL_ERROR)
-    return has_lost_a_state(one, floor) or (is_noise and floor > -math.inf)
+    return has_lost_a_phase(one, floor) or (is_noise and floor > -math.inf)

@@ -12,6 +12,9 @@ from ttz.engines.transfer.sweep.trend import Trend
 
 Result = TypeVar("Result")
 
+ERROR_OVER_WIDTH = 0.1
+"""The value of a certified pass is seldom off by more than this share of its width."""
+
 
 @dataclass(frozen=True)
 class Task:
@@ -76,9 +79,9 @@ class TaskQueue:
         limit = max(tuning.FORECAST_MARGIN * work, task.limit or 0.0)
         self.task = replace(task, work=work, limit=limit, least_work=work / 2, work_to_finish=finish)
 
-    def _go_on(self, step: Callable[[Any], Task], argument: object) -> None:
+    def _go_on(self, send_or_throw: Callable[[Any], Task], argument: object) -> None:
         try:
-            self.task = step(argument)
+            self.task = send_or_throw(argument)
         except (StopIteration, NoProofError):
             self.task = None
 
@@ -108,11 +111,11 @@ def step_size(trend: Trend, costs: list[float], eps: float, max_rank: int, last_
     if work <= margin * allowed:
         reached = eps if rank <= max_rank else trend.loss_at(max_rank)
         return StepSize(work, max(margin * work, allowed), reached, finish)
-    step = min(allowed, max(work / tuning.STEP_GROWTH, math.sqrt(work * last_work), floor))
-    return StepSize(step, step, max(trend.loss_at(trend.rank_within(costs, step, max_rank)), eps), finish)
+    smaller = min(allowed, max(work / tuning.STEP_GROWTH, math.sqrt(work * last_work), floor))
+    return StepSize(smaller, smaller, max(trend.loss_at(trend.rank_within(costs, smaller, max_rank)), eps), finish)
 
 
 def proof_task(action: str, size: StepSize, run: Callable[[float], Any], last_work: float, width: float) -> Task:
     """A certified pass that is expected to prove this ``width``, and so to improve on one of ``last_work``."""
     least = min(tuning.LEAST_STEP_GAIN * last_work, size.work)
-    return Task("proof", action, size.work, run, size.limit, least, width, width / 10, size.work_to_finish)
+    return Task("proof", action, size.work, run, size.limit, least, width, ERROR_OVER_WIDTH * width, size.work_to_finish)

@@ -1,7 +1,7 @@
 """The tuned numbers of the tensor-train engine. None affects the truth of an interval.
 
 "The atlases" are the rows of ``python -m benchmarks.atlas``, and "the error benchmark" is ``python -m
-benchmarks.error_estimate``. A *mismatch* is the log of ||L|| ||R|| / <L, R> for the two trains at a cut, in nats.
+benchmarks.error_estimate``. Thresholds on the *mismatch* ||L|| ||R|| / <L, R> of two trains are logs.
 """
 
 # The sizes of steps.
@@ -34,6 +34,9 @@ KEPT_BYTES = 1e8
 """Trains up to this size are kept after their pass, for marginals and samples. It trades memory for a sweep."""
 
 # The kind of model.
+
+WALL_WORK = 3.0
+"""Domain walls are not used if a sweep on them costs more than this many on the variables. Set on the atlases."""
 
 PLANE_THICKNESS = 2.5
 """The cut's square over the number of variables is 1 on a square lattice and 4 on a torus. Up to this, a graph counts
@@ -84,12 +87,37 @@ USABLE_MISMATCH = 14.0
 """Below this mismatch the certificates start, while the search for a better gauge goes on. More tries a proof sooner,
 and more often in vain. Set on cold glasses."""
 
+BEARABLE_MISMATCH = 24.0
+"""Up to this mismatch, a two-way pass still judges its own error well unless the model is cold, and max-product
+messages are not tried. Set on the surface codes."""
+
+MISMATCH_FOR_EACH_BIT = 0.05
+"""Even the best gauge leaves a mismatch that grows with the cut, so the thresholds above rise by this for each bit."""
+
 HOPELESS_MISMATCH = 60.0
 """With a larger mismatch, truncated trains do not show how to balance, so annealing comes first. Set on the error
 benchmark."""
 
 MESSAGE_WORK = 4.0
 """Nominal seconds of convex messages before their gauge is first measured. Set on ``random fields 80``."""
+
+PAIR_SWEEPS = 10.0
+"""The most sweeps of sum-product convex messages over pair tables, for each site along the lattice's side. It trades
+their time for mismatch. Set on ``random fields 80``."""
+
+OTHER_SWEEPS = 3.0
+"""The same for max-product messages and for wider tables, and for belief propagation under wide constraints. Set on
+``ice 32`` and the surface codes."""
+
+GAP_EACH = 1 / 300
+"""Nats that are added to ``CONVEX_GAP`` for each variable. Set on the surface codes."""
+
+COLD_GAP_EACH = 1 / 1500
+"""The same for a cold model, whose mismatch follows the gap more closely. Set on ``random fields 80``."""
+
+MOST_LOG_WEIGHT = 30.0
+"""The cap, in nats, on mode weights from messages that constraints may drive to infinity. More follows frozen regions
+further, and costs digits. Set on ``ice 32``."""
 
 CONVEX_GAP = 3.0
 """Convex messages stop when their bound has about so many nats left to fall. It trades their time for mismatch. Set on
@@ -122,7 +150,22 @@ MARGINAL_ACCURACY = 0.1
 """Marginals and samples come from trains whose truncation errors are this share of ``tol``. An error that hardly moves
 Z can still move a marginal. It trades time for that error. Set on ``python -m benchmarks.gradients``."""
 
+VALUE_AIM = 0.25
+"""A pass for the value aims at this share of the goal. More saves rank, and more often costs a second pass."""
+
 # The certificates.
+
+FURTHEST_FORECAST = 30.0
+"""In choosing a certificate, no forecast counts for more than this many times the work of its next task. Less favours
+certificates that start cheaply, though they may not finish. Set on the atlases' tori."""
+
+RING_RISK = 4.0
+"""A ring for each block is tried only if its forecast is lower than the other certificates' by this factor, since its
+slack grows with the area. On a warm lattice, where the others are sure, the factor is squared. Set on ``ice 32``."""
+
+GRADED_FILL = 0.4
+"""A graded sweep takes about this share of the work of one with its largest rank throughout. It prices the first
+second-order pass. Fitted on the atlases' critical rows."""
 
 WIDTH_AIM = 0.4
 """Passes aim at this share of ``tol``. More saves rank, and more often costs a second pass. Set on the atlases."""

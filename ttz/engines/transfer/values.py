@@ -13,6 +13,21 @@ from ttz.engines.transfer.sweep.trend import FINEST, clip_eps
 from ttz.engines.transfer.sweep.two_way import keeping_rank, two_way_costs, two_way_pass
 from ttz.engines.transfer.tasks import Task, Tasks, step_size
 
+COARSEST_VALUE_EPS = 2e-3
+"""The rules for a value's error were fitted only up to this truncation error."""
+
+_STALLED, _MOST_STALLS = 0.8, 2
+"""The passes end when so many in a row have left this share of the likely error."""
+
+_ABOVE_NOISE = 4.0
+"""A likely error within this multiple of the floating-point noise cannot be lowered."""
+
+_LEAST_AIM, _UNKNOWN_AIM = 0.1, 1e-8
+"""A pass aims at no more than the first share of the last error; or at the second, if that error is unknown."""
+
+_LINED_UP, _AT_RANDOM = 1.3, 0.7
+"""The weights, in aiming a first pass, of errors that add up over the blocks and of those with random signs."""
+
 
 def value_passes(context: Context, gauged: Gauged) -> Tasks[bool]:
     """Improve the value until its likely error is the goal, or no pass would gain. Returns True then.
@@ -20,13 +35,13 @@ def value_passes(context: Context, gauged: Gauged) -> Tasks[bool]:
     A warm lattice needs no gauge search. Returns False if a pass shows that the model is not so simple after all.
     """
     evidence, last, stalls = context.evidence, gauged.probe, 0
-    while last is None or (stalls < 2 and _can_gain(context, gauged, last)):
+    while last is None or (stalls < _MOST_STALLS and _can_gain(context, gauged, last)):
         before = evidence.verdict.error
         last = (yield value_task(context, gauged, last, context.goal)).summary
         if last.error == math.inf and gauged.probe is None:
             return False
         gauged = replace(gauged, trend=last.trend, probe=last if last.two_way else gauged.probe)
-        has_stalled = not evidence.verdict.error < 0.8 * before and not last.short_of_work
+        has_stalled = not evidence.verdict.error < _STALLED * before and not last.short_of_work
         stalls = stalls + 1 if has_stalled else 0
     return True
 
@@ -64,7 +79,7 @@ def value_task(context: Context, gauged: Gauged, last: Summary | None, goal: flo
 
 def _can_gain(context: Context, gauged: Gauged, last: Summary) -> bool:
     fixed, error = context.options.eps is not None, context.evidence.verdict.error
-    if error <= max(context.goal, 4 * last.noise) and not (fixed and last.capped):
+    if error <= max(context.goal, _ABOVE_NOISE * last.noise) and not (fixed and last.capped):
         return False
     if last.capped:
         return last.short_of_work or last.rank < min(gauged.max_rank, gauged.plan.full_rank)
@@ -81,23 +96,23 @@ def _pays_both_ways(context: Context, gauged: Gauged, last: Summary | None) -> b
     if last.rank >= keeping_rank(gauged, context.budget, gauged.matrices.mirror_orders() is not None):
         return False
     # On a uniform lattice at a capped rank both sides drop the same part, so a higher rank gains more.
-    is_blunt = probe.capped and probe.correction < probe.error and not context.coupling.ordered
-    return not (is_blunt and tables_repeat(gauged.graph))
+    correction_is_useless = probe.capped and probe.correction < probe.error and not context.coupling.ordered
+    return not (correction_is_useless and tables_repeat(gauged.graph))
 
 
 def _aimed_eps(context: Context, gauged: Gauged, last: Summary | None, goal: float, two_way: bool) -> float:
     """From the last pass if it is of the same kind, and else from what is typical of warm lattices."""
     blocks, error = gauged.matrices.n_blocks, context.evidence.verdict.error
     if last is not None and last.two_way == two_way:
-        share = min(goal / 4 / error, 0.1) if error < math.inf else 1e-8
+        share = min(tuning.VALUE_AIM * goal / error, _LEAST_AIM) if error < math.inf else _UNKNOWN_AIM
         return clip_eps(last.loss * (math.sqrt(share) if two_way else share))
-    second_order = clip_eps(math.sqrt(goal / blocks), 2e-3)
+    second_order = clip_eps(math.sqrt(goal / blocks), COARSEST_VALUE_EPS)
     if two_way:
         return second_order
-    sensitivity = 1.3 * tuning.WARM_SENSITIVITY * blocks + 0.7 * tuning.UNLIKE_SENSITIVITY * math.sqrt(blocks)
+    sensitivity = _LINED_UP * tuning.WARM_SENSITIVITY * blocks + _AT_RANDOM * tuning.UNLIKE_SENSITIVITY * blocks**0.5
     if context.warm and context.options.rounding == "block" and gauged.matrices.is_uniform():
-        sensitivity = 1.3 * tuning.GRADED_SENSITIVITY * blocks / (GRADING + 1)
-    return clip_eps(goal / sensitivity, second_order / 3)
+        sensitivity = _LINED_UP * tuning.GRADED_SENSITIVITY * blocks / (GRADING + 1)
+    return clip_eps(goal / sensitivity, second_order / 3)  # the squares of the errors count too
 
 
 def _expected_error(
@@ -106,5 +121,5 @@ def _expected_error(
     """The error of a pass that reaches ``eps``, which is ``shortfall`` times the one that it aims at."""
     error = context.evidence.verdict.error
     if last is not None and error < math.inf:
-        return max(error * min(eps / max(last.largest_loss, FINEST), 1.0) ** 2, min(goal / 4, error))
+        return max(error * min(eps / max(last.largest_loss, FINEST), 1.0) ** 2, min(tuning.VALUE_AIM * goal, error))
     return goal * shortfall ** (2 if two_way else 1) if last is None and context.plane else None

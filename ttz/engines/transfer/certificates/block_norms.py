@@ -17,16 +17,17 @@ from ttz.engines.transfer.gauge.weights import fill_work, filled, levelled
 from ttz.engines.transfer.layout.plan import make_plan
 from ttz.engines.transfer.layout.walls import Walls
 from ttz.engines.transfer.sweep.gauged import Gauged
-from ttz.engines.transfer.sweep.passes import meeting_pass
+from ttz.engines.transfer.sweep.passes import Pass, meeting_pass
 from ttz.engines.transfer.sweep.sweep import Limit
 from ttz.engines.transfer.tasks import Task, Tasks
 from ttz.graph.local.messages import belief_propagation
 from ttz.graph.proof.factor_graph import FactorGraph
 
-_ROUGH_EPS, _ROUGH_RANK = 1e-3, 24
-"""Of the pass that shows the slack and the ranks."""
+_ROUGH_EPS, _ROUGH_RANK, _ROUGH_PRICE_RANK = 1e-3, 24, 4
+"""The truncation error and the most rank of a rough pass, and the rank at which it is priced."""
 
-_FEW_KINDS = 10
+_LEAST_ROWS, _FEW_WIDTHS, _FEW_KINDS = 7, 6, 10
+"""Rows repeat if there are so many blocks, with at most so many sizes of cuts and kinds of blocks."""
 
 
 def repeating_row_passes(context: Context) -> Tasks[None]:
@@ -44,13 +45,7 @@ def repeating_row_passes(context: Context) -> Tasks[None]:
     else:
         return
     gauged, rings = found
-    rough, middle = replace(gauged, max_rank=min(gauged.max_rank, _ROUGH_RANK)), gauged.plan.work(4)
-
-    def meet(work: float) -> object:
-        return meeting_pass(rough, _ROUGH_EPS, budget, Limit.within(work, budget), context.warm)
-
-    limit = tuning.FORECAST_MARGIN * middle
-    summary = (yield Task("proof", "rough sweeps that meet", middle, meet, limit, work_to_finish=finish)).summary
+    summary = (yield replace(_rough_task(context, gauged), work_to_finish=finish)).summary
     if math.isfinite(summary.log_z):
         gauged, bounds = replace(gauged, trend=summary.trend), _ring_bounds(context, rings, summary.log_z)
         yield from second_order_passes(context, gauged, bounds, "block_norms", summary.mismatch)
@@ -62,16 +57,10 @@ def block_norm_passes(context: Context, gauged: Gauged) -> Tasks[None]:
         return
     budget, work = context.budget, shortest_rings_work(gauged.plan.layout)
     finish = 3 * work + forecast(context, gauged, mirrored=False)
-    risk = 20.0 if context.warm else 4.0  # the slack grows with the area, so these rings suit small, dense lattices
+    risk = tuning.RING_RISK ** (2 if context.warm else 1)
     if gauged.probe is None:
-
-        def meet(limit: float) -> object:
-            rough = replace(gauged, max_rank=min(gauged.max_rank, _ROUGH_RANK))
-            return meeting_pass(rough, _ROUGH_EPS, budget, Limit.within(limit, budget), context.warm)
-
-        middle = gauged.plan.work(4)
-        task = Task("proof", "rough sweeps that meet", middle, meet, 3 * middle, work_to_finish=finish, risk=risk)
-        gauged = replace(gauged, trend=(yield task).summary.trend)
+        found = yield replace(_rough_task(context, gauged), work_to_finish=finish, risk=risk)
+        gauged = replace(gauged, trend=found.summary.trend)
 
     def run(_: float) -> Rings | None:
         return shortest_rings(gauged.matrices, budget, gauged.matrices.n_blocks)
@@ -83,22 +72,35 @@ def block_norm_passes(context: Context, gauged: Gauged) -> Tasks[None]:
         yield from second_order_passes(context, gauged, bounds, "block_norms", gauged.mismatch)
 
 
+def _rough_task(context: Context, gauged: Gauged) -> Task:
+    """A cheap pass whose value shows the slack of the norms, and whose ranks price the proof."""
+    rough, work = replace(gauged, max_rank=min(gauged.max_rank, _ROUGH_RANK)), gauged.plan.work(_ROUGH_PRICE_RANK)
+
+    def run(limit: float) -> Pass:
+        return meeting_pass(rough, _ROUGH_EPS, context.budget, Limit.within(limit, context.budget), context.warm)
+
+    return Task("proof", "rough sweeps that meet", work, run, tuning.FORECAST_MARGIN * work)
+
+
 def _rows_repeat(context: Context) -> bool:
     """Whether the blocks are many and about equally wide, and the tables few."""
     starts, shapes = context.plan.layout.starts, context.plan.layout.shapes
     widths = np.unique(np.add.reduceat(np.log2(shapes[:, 1]), starts[:-1]).round(6))
-    return not context.is_small and len(starts) >= 8 and len(widths) <= 6 and tables_repeat(context.graph)
+    is_regular = len(starts) > _LEAST_ROWS and len(widths) <= _FEW_WIDTHS
+    return is_regular and not context.is_small and tables_repeat(context.graph)
 
 
 def _alike_rows(context: Context, graph: FactorGraph, walls: Walls | None, _: float) -> tuple[Gauged, Rings] | None:
-    """The matrices in a gauge that only levels each variable's own table, if they are then of a few kinds."""
+    """The matrices in a gauge that only splits each variable's own table, if they are then of a few kinds."""
     budget, size = context.budget, context.plan.cut_bits * context.plan.layout.shapes[:, 0].max()
     states = 8 if context.warm and size <= tuning.WIDE_COLUMN_SIZE else 4
     plan = make_plan(graph, budget, column_states=min(states, max(context.options.max_rank or 8, 2)), symmetric=True)
-    levels, split = None, split_tables(graph, plan)
+    log_mode_weights, split = None, split_tables(graph, plan)
     if plan.cut_bits:
-        levels = levelled(split, plan, belief_propagation(graph, budget, max_sweeps=0, step_tol=1, damping=0), 30)
-    gauged = replace(context.gauged(plan, filled(split, plan, budget, levels), "even", -1), graph=graph, walls=walls)
+        own_tables = belief_propagation(graph, budget, max_sweeps=0, step_tol=1, damping=0)
+        log_mode_weights = levelled(split, plan, own_tables, tuning.MOST_LOG_WEIGHT)
+    restart_id = next(context.restart_ids)
+    gauged = replace(context.gauged(plan, filled(split, plan, budget, log_mode_weights), "even", restart_id), graph=graph, walls=walls)
     rings = shortest_rings(gauged.matrices, budget, _FEW_KINDS) if gauged.matrices.kept else None
     return None if rings is None else (gauged, rings)
 

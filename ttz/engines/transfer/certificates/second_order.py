@@ -31,10 +31,22 @@ from ttz.engines.transfer.sweep.two_way import (
     sweep_both_ways,
     two_way_costs,
 )
-from ttz.engines.transfer.tasks import StepSize, Task, Tasks, proof_task, step_size
+from ttz.engines.transfer.tasks import ERROR_OVER_WIDTH, StepSize, Task, Tasks, proof_task, step_size
 
 _COARSEST = 0.03
 """No block is truncated more coarsely."""
+
+_FINEST, _SMALL_MODEL_EPS = 1e-10, 1e-9
+"""In the middle of a sweep: the accuracy beyond which its first blocks would be all noise; and a small model's."""
+
+_SURE_SAVING = 2.0
+"""Norms are tightened only if that is forecast to save this multiple of its work, since the forecast is rough."""
+
+_TYPICAL_SLACK = 10.0
+"""Nats that are assumed until the norms are known."""
+
+_LARGEST_LOG = 40.0
+"""A larger log of a radius or of a mismatch says no more than this one, and could overflow."""
 
 _PEAK = 0.12
 """The rank of a graded sweep peaks about this share of the sweep before its middle."""
@@ -65,7 +77,7 @@ class SecondOrderPass(NamedTuple):
     """A pass, with the log of its radius over its value, and whether floating point makes most of that."""
 
     found: Pass
-    log_share: float
+    log_relative_radius: float
     is_noise: bool
 
 
@@ -79,7 +91,7 @@ def second_order_passes(
     fixed, is_forced = context.options.eps, context.options.certificate != "auto"
     mirrored = gauged.matrices.mirror_orders() is not None
     gauged = replace(gauged, max_rank=keeping_rank(gauged, context.budget, mirrored), trend=_graded(gauged.trend))
-    scale, last_work, last_share = width_scale(gauged.matrices.n_blocks, mismatch), 0.0, math.inf
+    scale, last_work, last_radius = width_scale(gauged.matrices.n_blocks, mismatch), 0.0, math.inf
     while True:
         size_for = partial(_size, context, gauged, scale, last_work)
         while (step := bounds.tighter) is not None and _pays(step, bounds.slack, size_for):
@@ -87,7 +99,7 @@ def second_order_passes(
             finish = None if finish is None else finish + max(step.work_to_usable, step.work)
             run = partial(_ignoring_limit, step.run)
             task = Task("proof", step.action, step.work, run, least_work=step.work, work_to_finish=finish)
-            bounds = yield replace(task, gives_value=last_share < tuning.NEAR_SHARE)
+            bounds = yield replace(task, gives_value=last_radius < tuning.NEAR_SHARE)
         if bounds.slack > tuning.MOST_SLACK and not is_forced:
             return
         size, grading = size_for(bounds.slack), _grading(bounds.slack)
@@ -96,41 +108,41 @@ def second_order_passes(
         action = f"{'a mirrored sweep' if mirrored else 'a sweep each way'} with a second-order bound, to {eps:.0e}"
         width = max(scale * eps**2, 1e-300) if fixed is None else context.tol
         task = proof_task(action, size, sweep, last_work, width)
-        found, share, is_noise = yield replace(task, gives_value=last_share < tuning.NEAR_SHARE)
+        found, log_relative_radius, is_noise = yield replace(task, gives_value=last_radius < tuning.NEAR_SHARE)
         summary = found.summary
         del found
-        has_gained = share < last_share - math.log(2)
+        has_gained = log_relative_radius < last_radius - math.log(2)
         if not summary.short_of_work and (summary.capped or is_noise or fixed is not None or not has_gained):
             return
-        width = 2 * math.exp(min(share, 30.0))
+        width = 2 * math.exp(min(log_relative_radius, _LARGEST_LOG))
         if summary.capped:  # the sweep was as good as an uncapped one at a larger eps
             eps = max(eps, math.sqrt(width / scale))
         else:
             scale = max(scale, width / eps**2)
         trend = summary.trend._replace(loss=eps * math.exp(-_PEAK * grading)).after(gauged.trend)
-        gauged, last_work, last_share = replace(gauged, trend=trend), summary.step_work, share
+        gauged, last_work, last_radius = replace(gauged, trend=trend), summary.step_work, log_relative_radius
 
 
 def width_scale(blocks: int, mismatch: float) -> float:
     """The expected width, over the square of the truncation error in the middle of the sweep."""
-    return tuning.SECOND_ORDER_WIDTH * blocks**2 * math.exp(min(max(mismatch, 0.0), 40.0))
+    return tuning.SECOND_ORDER_WIDTH * blocks**2 * math.exp(min(max(mismatch, 0.0), _LARGEST_LOG))
 
 
 def forecast(context: Context, gauged: Gauged, mirrored: bool) -> float:
     """About the work of a pass that reaches ``tol``, before the norms are known."""
     eps = _aimed_eps(context, width_scale(gauged.matrices.n_blocks, gauged.mismatch))
     costs = two_way_costs(residual_costs(gauged.plan), mirrored)
-    return _graded(gauged.trend).work_for(costs, eps * math.exp(-_PEAK * _grading(tuning.MOST_SLACK / 4)))
+    return _graded(gauged.trend).work_for(costs, eps * math.exp(-_PEAK * _grading(_TYPICAL_SLACK)))
 
 
 def _aimed_eps(context: Context, scale: float) -> float:
     """The truncation error in the middle of a sweep that reaches ``tol``."""
-    return clip_eps(math.sqrt(tuning.WIDTH_AIM * context.tol / scale), 1e-9 if context.is_small else _COARSEST, 1e-10)
+    return clip_eps(math.sqrt(tuning.WIDTH_AIM * context.tol / scale), _SMALL_MODEL_EPS if context.is_small else _COARSEST, _FINEST)
 
 
 def _graded(trend: Trend) -> Trend:
     """Few blocks of a graded sweep come near its largest rank."""
-    return trend._replace(fill=0.4 * trend.fill)
+    return trend._replace(fill=tuning.GRADED_FILL * trend.fill)
 
 
 def _grading(slack: float) -> float:
@@ -151,7 +163,7 @@ def _pays(step: Tightening, slack: float, size_for: Callable[[float], StepSize])
     if slack > tuning.MOST_SLACK:
         return step.work_to_usable < math.inf
     now, then = size_for(slack), size_for(step.slack)
-    return 2 * step.work < min((now.work_to_finish or math.inf) - (then.work_to_finish or 0.0), now.work)
+    return _SURE_SAVING * step.work < min((now.work_to_finish or math.inf) - (then.work_to_finish or 0.0), now.work)
 
 
 def _ignoring_limit(run: Callable[[], NormBounds], limit: float) -> NormBounds:
@@ -190,12 +202,12 @@ def _second_order_pass(
     summary = replace(
         summary,
         certificate=name,
-        hidden_error=estimate.width / 10,
+        hidden_error=ERROR_OVER_WIDTH * estimate.width,
         work=(1 + OVERLAPS) * summary.work,
         norms_are_tight=estimate.width < 1,
     )
-    share = max(log_radius, log_noise) - value if sign > 0 else math.inf
-    return SecondOrderPass(Pass(summary, (backward, forward), mismatches), share, log_noise > log_radius)
+    log_relative_radius = max(log_radius, log_noise) - value if sign > 0 else math.inf
+    return SecondOrderPass(Pass(summary, (backward, forward), mismatches), log_relative_radius, log_noise > log_radius)
 
 
 def _likely_error(behind: np.ndarray, ahead: np.ndarray, by_backward: np.ndarray, by_forward: np.ndarray) -> float:

@@ -10,8 +10,9 @@ import numpy as np
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.interval import Interval
 from ttz.engines.transfer import tuning
-from ttz.engines.transfer.context import Context, plan_for
-from ttz.engines.transfer.evidence import has_lost_a_state
+from ttz.engines.transfer.context import TYPICAL_RANK, Context, plan_for
+from ttz.engines.transfer.evidence import has_lost_a_phase
+from ttz.engines.transfer.gauge.convex import ConvexGauge
 from ttz.engines.transfer.gauge.fill import split_tables
 from ttz.engines.transfer.gauge.probes import balancing_task, measured, probe_task, run_probe, work_of_round
 from ttz.engines.transfer.gauge.weights import balanced, bp_matrices, fill_work, filled, levelled, plain_matrices
@@ -29,6 +30,24 @@ from ttz.graph.proof.bounds import state_lower
 _WITHIN_ONE_PASS = 100.0
 """A value whose error is within this factor of the goal is mended by a higher rank, and not by a better gauge."""
 
+_NEGLIGIBLE_ERROR = 1e-8
+"""Gauges whose errors are both smaller are compared by their mismatch alone."""
+
+_ERROR_MARGIN, _LEAST_MARGIN = 10.0, 1e-9
+"""A value that is extrapolated is first moved by this multiple of its likely error, and by this much more."""
+
+_BP_SWEEPS = 12
+"""Of belief propagation, which are enough where no wide constraints carry the boundary's influence."""
+
+_LEAST_GAIN = 1.0
+"""Balancing goes on while a round takes so many nats off the mismatch."""
+
+_ROUNDS_IN_A_SEARCH = 4
+"""A search on larger cores is priced at so many rounds of filling, probing and balancing."""
+
+_WIDE_COLUMN_BYTES = 2e8
+"""Wide columns are not tried with less memory."""
+
 _BALANCING_ROUNDS = 4
 _BALANCED_RANK = 32
 """Up to this rank, the trains of a pass that was run for its value are also used to balance the gauge."""
@@ -38,8 +57,9 @@ class GaugeSearch:
     """Finds a gauge for one context. Each stage is a generator of tasks, and returns the best matrices so far.
 
     :meth:`opening` needs no pass, and is enough for a warm lattice. :meth:`improved` goes on until the two sides of
-    each cut match well enough.
-    :meth:`restarted` learns a gauge afresh, which checks the value and may match the sides better.
+    each cut match well enough. :meth:`restarted` learns a gauge afresh, which checks the value and may match the sides
+    better. The danger throughout is that both sweeps drop a *phase*: a set of states that has little weight at the
+    ends of the lattice and much in its middle.
     """
 
     def __init__(self, context: Context) -> None:
@@ -47,15 +67,10 @@ class GaugeSearch:
         self._learns = options.gauge in ("auto", "balanced") and context.plan.cut_bits > 0
         # Walls are local defects: unless they are cold, belief propagation is not misled on them.
         self._ordered = coupling.halvings > 0 or (coupling.ordered and context.walls is None)
-        self._wide_tables = any(group.tables.ndim > 3 for group in context.graph.groups)
-        self._convex: ConvexMessages | None = None
-        self._temperature = 0.5 if self._wide_tables else 0.25
-        """That of the convex messages' chains."""
-        self._last_sweep = 0
-        """The sweep of the convex messages at which they are stopped."""
-        self._levels: np.ndarray | None = None
-        """The mode weights that the convex messages gave for the latest plan."""
-        self._lineage = 0
+        self._convex = ConvexGauge(context)
+        self._log_mode_weights: np.ndarray | None = None
+        """Those that the convex messages gave for the latest plan."""
+        self._restart_id = next(context.restart_ids)
         self._restarts: list[Callable[[Gauged], Tasks[Gauged]]] = []
 
     def opening(self) -> Tasks[Gauged]:
@@ -65,18 +80,20 @@ class GaugeSearch:
         if gauge in ("auto", "balanced"):
             gauge = "convex" if self._ordered else "bp"
         if gauge == "convex" and plan.cut_bits and budget.affords(0.0, 2 * convex_setup(graph)[1]):
-            yield self._messages_task(tuning.MESSAGE_WORK)
-            return (yield Task("setup", "fill the matrices", fill_work(graph, plan), lambda _: self._levelled(plan)))
+            yield self._convex.task(tuning.MESSAGE_WORK)
+            return (yield self._filling_task(plan))
         gauge = "even" if gauge == "convex" else gauge
 
         def fill(_: float) -> Gauged:
             if gauge == "bp" and context.coupling.hard and not self._ordered:
                 # Constraints carry the boundary's influence far inside, and the messages must get there.
-                sweeps = math.ceil(2.5 * math.sqrt(graph.n_variables)) if self._wide_tables else 12
-                return context.gauged(plan, bp_matrices(graph, plan, budget, sweeps, 30.0), gauge)
-            return context.gauged(plan, plain_matrices(graph, plan, budget, gauge), gauge)
+                sweeps = tuning.OTHER_SWEEPS * math.sqrt(graph.n_variables) if context.has_wide_tables else _BP_SWEEPS
+                matrices = bp_matrices(graph, plan, budget, math.ceil(sweeps), tuning.MOST_LOG_WEIGHT)
+            else:
+                matrices = plain_matrices(graph, plan, budget, gauge)
+            return context.gauged(plan, matrices, gauge, self._restart_id)
 
-        work = fill_work(graph, plan) + (8 * sweep_work(graph) if gauge == "bp" else 0.0)
+        work = fill_work(graph, plan) + (_BP_SWEEPS * sweep_work(graph) if gauge == "bp" else 0.0)
         return (yield Task("setup", f"fill the matrices in the {gauge} gauge", work, fill))
 
     def improved(self, gauged: Gauged) -> Tasks[Gauged]:
@@ -86,13 +103,13 @@ class GaugeSearch:
             return gauged  # the published algorithm
         if self._ordered:
             found = yield probe_task(context, gauged)
-        else:  # no state is likely to be lost, so the first pass can aim at the value
+        else:  # no phase is likely to be lost, so the first pass can aim at the value
             goal = self._rough_error if options.certify else context.goal
             found = yield replace(value_task(context, gauged, None, goal, two_way=True), purpose="setup")
         best = measured(gauged, found)
-        if self._convex is not None:
+        if self._convex.sweeps:
             best, found = yield from self._converged(best, found)
-        is_safe = self._shows_every_state(found.summary)
+        is_safe = self._shows_every_phase(found.summary)
         is_done = is_safe and not options.certify and context.evidence.verdict.error <= _WITHIN_ONE_PASS * context.goal
         if not self._learns or (is_done and options.gauge != "balanced"):
             return best
@@ -121,8 +138,8 @@ class GaugeSearch:
     def _rough_error(self) -> float:
         return max(tuning.ROUGH_ERROR, self._context.goal)
 
-    def _shows_every_state(self, first: Summary) -> bool:
-        """Whether no state can have been lost unseen, since the sides match before anything is learned from trains.
+    def _shows_every_phase(self, first: Summary) -> bool:
+        """Whether no phase can have been lost unseen, since the sides match before anything is learned from trains.
 
         Max-product messages know nothing of entropy, so they do not show that. Unless the model is cold, a value
         bears more mismatch than a proof does.
@@ -130,13 +147,13 @@ class GaugeSearch:
         if not self._ordered:
             return True
         is_enough = not self._context.options.certify and not self._context.coupling.halvings
-        is_enough &= first.mismatch < 3 * tuning.POOR_MISMATCH and first.error < 1
-        return self._temperature > 0 and (is_enough or self._is_fine(first, tuning.POOR_MISMATCH))
+        is_enough &= first.mismatch < tuning.BEARABLE_MISMATCH and first.error < 1
+        return self._convex.is_sum_product and (is_enough or self._is_fine(first, tuning.POOR_MISMATCH))
 
     def _is_fine(self, probe: Summary | None, mismatch: float) -> bool:
         if probe is None:
             return False
-        return probe.mismatch < mismatch + probe.plan.cut_bits / 20 and probe.error < self._rough_error
+        return probe.mismatch < mismatch + tuning.MISMATCH_FOR_EACH_BIT * probe.plan.cut_bits and probe.error < self._rough_error
 
     def _is_confirmed(self) -> bool:
         evidence = self._context.evidence
@@ -149,62 +166,33 @@ class GaugeSearch:
         is_better = best.probe is None or _is_better(found.summary, best.probe, self._context.evidence.verdict.floor)
         return measured(candidate, found) if is_better else best, found
 
-    def _messages_task(self, limit: float) -> Task:
-        """Sweeps of the convex messages. On a frustrated model they only creep, so their number is limited too."""
-        graph, budget, halvings = self._context.graph, self._context.budget, self._context.coupling.halvings
-        n, setup = graph.n_variables, convex_setup(graph)[0]
+    def _convex_matrices(self, plan: SweepPlan) -> Gauged:
+        gauged, self._log_mode_weights = self._convex.matrices(plan, self._restart_id)
+        return gauged
 
-        def run(work: float) -> Estimate | None:
-            if self._convex is None:
-                self._convex = ConvexMessages(graph)
-                budget.spend(setup)
-            convex, is_warm = self._convex, self._temperature > 0
-            if convex.sweeps >= self._last_sweep:
-                reach = (10 if is_warm and not self._wide_tables else 3) * math.sqrt(n)
-                self._last_sweep = convex.sweeps + max(halvings - 3, 1) * math.ceil(reach) + 20
-            gap = tuning.CONVEX_GAP + n / (1500 if halvings else 300) if is_warm else 1.0
-            with budget.at_most(min(max(work, 4 * convex.work), budget.remaining / 2)):  # a pass must follow
-                if convex.run(budget, self._last_sweep - convex.sweeps, self._temperature, gap):
-                    self._last_sweep = convex.sweeps
-            if not convex.sweeps:
-                return None
-            budget.spend(convex.work)
-            proved = Interval(state_lower(graph, convex.state())).shifted(graph.constant, graph.error)
-            return Estimate(proved.lower, *proved)
-
-        work = min(8 * setup, limit) if self._convex is None else min(20 * self._convex.work, limit)
-        return Task("setup", "convex messages", work, run, limit, least_work=2 * setup)
-
-    def _levelled(self, plan: SweepPlan) -> Gauged:
-        """The matrices of a plan in the gauge of the convex messages, if there are any."""
-        context, self._levels = self._context, None
-        split = split_tables(context.graph, plan)
-        if self._convex is not None and plan.cut_bits:
-            self._levels = levelled(split, plan, self._convex.messages(), 1e3 + 100 * min(context.coupling.span, 1e6))
-        matrices = filled(split, plan, context.budget, self._levels)
-        return context.gauged(plan, matrices, "even" if self._levels is None else "convex", self._lineage)
+    def _filling_task(self, plan: SweepPlan) -> Task:
+        work = fill_work(self._context.graph, plan)
+        return Task("setup", "fill the matrices", work, lambda _: self._convex_matrices(plan))
 
     def _converged(self, best: Gauged, found: Pass) -> Tasks[tuple[Gauged, Pass]]:
         """More sweeps of the messages if they were cut short. Then, if the sides still differ, max-product messages.
 
-        Where two domains are nearly tied, warm chains hold a mixture of both, which fits neither.
+        Where two domains are nearly tied, sum-product messages hold a mixture of both, which fits neither.
         """
-        assert self._convex is not None
-        plan, limit = best.plan, tuning.MESSAGE_WORK
+        convex, plan, limit = self._convex, best.plan, tuning.MESSAGE_WORK
         while (mismatch := found.summary.mismatch) > tuning.POOR_MISMATCH:
-            if self._convex.sweeps >= self._last_sweep:
-                if mismatch < 3 * tuning.POOR_MISMATCH or not self._temperature or self._wide_tables:
+            if convex.has_ended:
+                if mismatch < tuning.BEARABLE_MISMATCH or not convex.is_sum_product or self._context.has_wide_tables:
                     break
-                self._temperature, self._lineage = 0.0, self._lineage + 1
-            sweeps, levels, limit = self._convex.sweeps, self._levels, tuning.STEP_GROWTH * limit
-            yield self._messages_task(limit)
-            if self._convex.sweeps == sweeps:
+                convex.use_max_product()
+                self._restart_id = next(self._context.restart_ids)
+            sweeps, weights, limit = convex.sweeps, self._log_mode_weights, tuning.STEP_GROWTH * limit
+            yield convex.task(limit)
+            if convex.sweeps == sweeps:
                 break
-            work = fill_work(self._context.graph, plan)
-            candidate = yield Task("setup", "fill the matrices", work, lambda _: self._levelled(plan))
-            best, latest = yield from self._probed(best, candidate)
-            if self._convex.sweeps >= self._last_sweep and not self._temperature and latest.summary.mismatch > mismatch:
-                self._levels = levels
+            best, latest = yield from self._probed(best, (yield self._filling_task(plan)))
+            if convex.has_ended and not convex.is_sum_product and latest.summary.mismatch > mismatch:
+                self._log_mode_weights = weights
                 break
             found = latest
         return best, found
@@ -212,7 +200,7 @@ class GaugeSearch:
     def _balanced(self, best: Gauged, found: Pass, forced: bool = False) -> Tasks[tuple[Gauged, Summary]]:
         """Rounds of balancing, from the gauge of ``found`` on. Returns the best matrices, and the last pass."""
         context, bits = self._context, found.gauged.plan.cut_bits
-        good = (tuning.GOOD_MISMATCH if self._ordered else tuning.POOR_MISMATCH) + bits / 50
+        good = (tuning.GOOD_MISMATCH if self._ordered else tuning.POOR_MISMATCH) + tuning.MISMATCH_FOR_EACH_BIT / 2 * bits
         for _ in range(_BALANCING_ROUNDS):
             before = found.summary.mismatch
             can_anneal = context.coupling.halvings > 0 and found.gauged.matrices.gauge is None
@@ -221,25 +209,25 @@ class GaugeSearch:
             if found.summary.rank > _BALANCED_RANK:
                 found = yield probe_task(context, found.gauged)
             candidate, gain = yield balancing_task(context, found)
-            if gain < 1 and not forced:
+            if gain < _LEAST_GAIN and not forced:
                 break
             best, found = yield from self._probed(replace(best, probe=None) if forced else best, candidate)
             forced = False
-            if found.summary.mismatch < tuning.POOR_MISMATCH or before - 1 <= found.summary.mismatch:
+            if found.summary.mismatch < tuning.POOR_MISMATCH or before - _LEAST_GAIN <= found.summary.mismatch:
                 break
         return best, found.summary
 
     def _annealed(self, plan: SweepPlan, best: Gauged) -> Tasks[Gauged]:
-        """Learn the gauge warm, where nothing is lost, and carry it down by halving the temperature."""
-        context, graph, levels = self._context, self._context.graph, self._levels
+        """Learn the gauge at a high temperature, where nothing is lost, and carry it down by halving the temperature."""
+        context, graph, log_mode_weights = self._context, self._context.graph, self._log_mode_weights
         weights, reliable = None, []
-        self._lineage += 1
+        self._restart_id = next(self._context.restart_ids)
 
         def at_scale(scale: float, weights: np.ndarray | None) -> Gauged:
             scaled = graph if scale == 1 else graph.with_tables([group.tables * scale for group in graph.groups])
-            own = None if levels is None else levels * scale
+            own = None if log_mode_weights is None else log_mode_weights * scale
             matrices = filled(split_tables(scaled, plan), plan, context.budget, own, weights)
-            return context.gauged(plan, matrices, "balanced", self._lineage)
+            return context.gauged(plan, matrices, "balanced", self._restart_id)
 
         def learn(scale: float, weights: np.ndarray | None, limit: float) -> tuple[Summary, np.ndarray]:
             found = run_probe(context, at_scale(scale, weights), limit, for_the_value=False)
@@ -248,9 +236,9 @@ class GaugeSearch:
         work = work_of_round(context, plan)
         for scale in 0.5 ** np.arange(context.coupling.halvings, 0, -1.0):
             action, run = f"learn the gauge at {1 / scale:.0f} times the temperature", partial(learn, scale, weights)
-            warmer, weights = yield Task("setup", action, work, run, math.inf, least_work=work)
-            if (error := warmer.error + warmer.hidden_error) < tuning.ROUGH_ERROR:
-                reliable.append((scale, warmer.log_z, 10 * error + 1e-9))
+            hotter, weights = yield Task("setup", action, work, run, math.inf, least_work=work)
+            if (error := hotter.error + hotter.hidden_error) < tuning.ROUGH_ERROR:
+                reliable.append((scale, hotter.log_z, _ERROR_MARGIN * error + _LEAST_MARGIN))
                 if len(reliable) > 1:
                     context.evidence.note_weight(graph.constant + _extrapolated(*reliable[-2:]))
         candidate = yield Task("setup", "fill the matrices", fill_work(graph, plan), lambda _: at_scale(1, weights))
@@ -270,16 +258,15 @@ class GaugeSearch:
             if (walls := add_walls(context.graph, budget)) is None:
                 return None
             plan = plan_for(walls.pruned.graph, context.options, budget)
-            fits = plan.work(16) <= tuning.ADDED_WALLS_WORK * context.plan.work(16)
+            fits = plan.work(TYPICAL_RANK) <= tuning.ADDED_WALLS_WORK * context.plan.work(TYPICAL_RANK)
             return replace(context, graph=walls.pruned.graph, walls=walls, plan=plan) if fits else None
 
         work = work_of_round(context, context.plan)
-        if (other := (yield Task("setup", "add the domain walls", work, lay_out, least_work=4 * work))) is None:
+        if (other := (yield Task("setup", "add the domain walls", work, lay_out, least_work=_ROUNDS_IN_A_SEARCH * work))) is None:
             return best
         search = GaugeSearch(other)
-        search._lineage = self._lineage = self._lineage + 1
         found = yield from search.improved((yield from search.opening()))
-        self._lineage, floor = search._lineage, context.evidence.verdict.floor
+        floor = context.evidence.verdict.floor
         assert found.probe is not None and best.probe is not None
         return found if _is_better(found.probe, best.probe, floor) else best
 
@@ -287,14 +274,14 @@ class GaugeSearch:
         """Start again in another direction, or with ``wide`` columns."""
         context = self._context
         is_needed = best.mismatch >= 2 * tuning.POOR_MISMATCH
-        if wide and not (is_needed and best.max_rank >= COLUMN_STATES and context.budget.memory >= 2e8):
+        if wide and not (is_needed and best.max_rank >= COLUMN_STATES and context.budget.memory >= _WIDE_COLUMN_BYTES):
             return best
-        self._lineage += 1
+        self._restart_id = next(self._context.restart_ids)
 
         def lay_out(_: float) -> Gauged:
-            return self._levelled(plan_for(context.graph, context.options, context.budget, direction, wide))
+            return self._convex_matrices(plan_for(context.graph, context.options, context.budget, direction, wide))
 
-        work = (4 if wide else 1) * work_of_round(context, context.plan)
+        work = (_ROUNDS_IN_A_SEARCH if wide else 1) * work_of_round(context, context.plan)
         action = "lay out wider columns" if wide else "lay out another direction"
         if (candidate := (yield Task("setup", action, work, lay_out, least_work=2 * work))) is None:
             return best
@@ -305,18 +292,19 @@ class GaugeSearch:
 
 
 def _is_better(new: Summary, old: Summary, floor: float) -> bool:
-    """By whether a state was lost; then by the likely error, if that differs greatly; and else by the mismatch."""
-    if (lost := has_lost_a_state(new, floor)) != has_lost_a_state(old, floor):
+    """By whether a phase was lost; then by the likely error, if that differs greatly; and else by the mismatch."""
+    if (lost := has_lost_a_phase(new, floor)) != has_lost_a_phase(old, floor):
         return not lost
-    if not 0.01 < (new.error + 1e-8) / (old.error + 1e-8) < 100 and new.rank >= old.rank:
+    ratio = (new.error + _NEGLIGIBLE_ERROR) / (old.error + _NEGLIGIBLE_ERROR)
+    if not 1 / _WITHIN_ONE_PASS < ratio < _WITHIN_ONE_PASS and new.rank >= old.rank:
         return new.error < old.error or new.mismatch < old.mismatch - tuning.POOR_MISMATCH
     return new.mismatch <= old.mismatch
 
 
-def _extrapolated(warm: tuple[float, float, float], cool: tuple[float, float, float]) -> float:
-    """ln Z is convex in the scale of the energies, so at scale 1 it is above the line through two warmer points.
+def _extrapolated(hot: tuple[float, float, float], cool: tuple[float, float, float]) -> float:
+    """ln Z is convex in the scale of the energies, so at scale 1 it is above the line through two hotter points.
 
     Each point is a scale, ln Z there, and a margin for its error.
     """
     low = cool[1] - cool[2]
-    return low + (1 - cool[0]) * (low - warm[1] - warm[2]) / (cool[0] - warm[0])
+    return low + (1 - cool[0]) * (low - hot[1] - hot[2]) / (cool[0] - hot[0])
