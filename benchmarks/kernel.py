@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import header, row
 from ttz.core.budget import Budget
 from ttz.engines.transfer.gauge.weights import plain_matrices
-from ttz.engines.transfer.layout.plan import make_plan
+from ttz.engines.transfer.layout.sweep_layout import make_layout
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.sweep.guide import Guide
 from ttz.graph.proof.factor_graph import FactorGraph
@@ -41,7 +41,7 @@ class Counter(Certificate):
 def sweep(rank, count=False):
     """A function that sweeps the critical 64 x 64 lattice at this rank, and returns its certificate."""
     graph, budget = FactorGraph.from_model(grid(64, beta=1 / 2.269)), Budget()
-    matrices = plain_matrices(graph, make_plan(graph, budget), budget, "even")
+    matrices = plain_matrices(graph, make_layout(graph, budget), budget, "even")
 
     def run():
         guide = Guide(matrices, True)

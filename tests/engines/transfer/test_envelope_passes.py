@@ -62,9 +62,9 @@ def test_multiples_of_one_image_share_a_class():
 def test_balancing_the_blocks_takes_back_a_bad_gauge():
     graph, budget = FactorGraph.from_model(beyond.field_glass(9, 0.7)[0]), Budget()
     context = lay_out(graph, TTOptions(), 1e-6, budget)
-    good, states = plain_matrices(graph, context.plan, budget, "even"), context.plan.layout.shapes[:, 2]
+    good, states = plain_matrices(graph, context.layout, budget, "even"), context.layout.cells.shapes[:, 2]
     bad = good.in_gauge(np.exp(-5 * np.random.default_rng(0).random(states[states > 1].sum())))
-    found = run_probe(context, context.gauged(context.plan, bad, "balanced"), math.inf)
+    found = run_probe(context, context.gauged(context.layout, bad, "balanced"), math.inf)
 
     def log2_norms(matrices):
         return sum(grams_of(block)[1] for block in matrices.blocks(forward=True))

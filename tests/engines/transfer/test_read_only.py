@@ -6,7 +6,7 @@ import pytest
 import ttz
 from ttz.core.budget import Budget
 from ttz.engines.transfer.gauge.fill import make_matrices, split_tables
-from ttz.engines.transfer.layout.plan import make_plan
+from ttz.engines.transfer.layout.sweep_layout import make_layout
 from ttz.engines.transfer.proof import certificate
 from ttz.engines.transfer.proof.matrices import Matrices
 from ttz.engines.transfer.proof.tables import LogTables
@@ -76,8 +76,8 @@ def test_steering_leaves_the_proof_s_arrays_alone(locked, name):
 
 def test_the_store_of_blocks_overrides_nothing_of_the_proof():
     graph = FactorGraph.from_model(ttz.models.grid(4))
-    plan = make_plan(graph, Budget())
-    store = make_matrices(split_tables(graph, plan), plan, 1e9)
+    layout = make_layout(graph, Budget())
+    store = make_matrices(split_tables(graph, layout), layout, 1e9)
     assert not {name for name in vars(BlockStore) if not name.startswith("__")} & set(vars(Matrices))
     own = vars(Matrices(store.layout, store.tables))
     assert all(

@@ -15,7 +15,7 @@ from tests.lattices import relabelled
 from tests.oracles import eliminate, true_log_z, true_marginal
 from ttz import models
 from ttz.core.budget import Budget
-from ttz.engines.transfer.gauge.coupling import coupling_of
+from ttz.engines.transfer.coupling import coupling_of
 from ttz.engines.transfer.sweep.guide import Guide
 from ttz.engines.transfer.sweep.passes import meeting_pass
 from ttz.engines.transfer.sweep.sweep import Limit, Sweep
@@ -139,7 +139,7 @@ def test_vertex_models_take_one_pass(build):
 def test_a_two_way_pass_takes_back_the_error_of_first_order():
     model = models.grid(12, J="uniform", h="uniform", beta=1.5)
     gauged, truth = gauged_matrices(model, gauge="even"), float(true_log_z(model))
-    one_way = meeting_pass(gauged, 1e-3, Budget(), NO_LIMIT, warm=True, middle=False).summary
+    one_way = meeting_pass(gauged, 1e-3, Budget(), NO_LIMIT, is_warm_lattice=True, middle=False).summary
     two_way = two_way_pass(gauged, 1e-3, Budget(), NO_LIMIT).summary
     assert abs(two_way.log_z - truth) < min(abs(one_way.log_z - truth) / 20, 10 * two_way.error)
 
@@ -154,7 +154,7 @@ def test_one_sweep_of_a_mirror_image_serves_for_two(model):
     twice = corrected(*(sweep.run(Budget()) for sweep in sweeps), Budget())
     assert once.sweeps[0] is once.sweeps[1]
     assert once.summary.log_z == pytest.approx(twice.summary.log_z, abs=1e-5)
-    assert once.mismatches == pytest.approx(twice.mismatches, abs=1e-3)
+    assert once.log_mismatches == pytest.approx(twice.log_mismatches, abs=1e-3)
 
 
 def test_a_longer_call_continues_a_shorter_one():

@@ -32,7 +32,7 @@ FAILED_STATE = MRF([2] * 3, [((0, 1), [[1, 1], [0, 1]]), ((0, 2), [[1, 1], [0, 1
 COMPLETE = MRF([2] * 5, [(pair, [[2, 1], [1, 2]]) for pair in itertools.combinations(range(5), 2)])
 
 
-def trimmed(graph):
+def drop_light_states(graph):
     unpruned = restrict(graph, np.ones(5, dtype=bool))
     return without_states(unpruned, np.arange(5) != 2, np.zeros(2, dtype=np.int64)).graph
 
@@ -44,7 +44,7 @@ REDUCTIONS = {
     "stacks": (models.grid(3, h=0.3), lambda graph: reduce_in_bulk(graph, Budget(), Purpose())),
     "scopes": (GLASS, lambda graph: reduce_locally(graph, Budget(), Purpose())),
     "simplify": (FAILED_STATE, lambda graph: simplify(graph, Budget())),
-    "trimming": (RARE_STATE, trimmed),
+    "trimming": (RARE_STATE, drop_light_states),
     "walls": (GLASS, lambda graph: find_walls(graph, Budget()).pruned.graph),
     "parities": (CHECKS, lambda graph: ParitySystem(graph).chained(range(5))),
     "symmetry": (COMPLETE, lambda graph: with_one_fixed(graph, 0)),

@@ -64,7 +64,7 @@ def marginals_offer(context: Context, source: Source, take: Take) -> Offer[Belie
             beliefs = Beliefs(estimate, *marginals_between(gauged, *facing_trains(backward, forward), budget))
         return beliefs if gauged.walls is None else gauged.walls.restore(beliefs)
 
-    work = missing * gauged.plan.work(rank) + marginals_work(gauged.plan, rank)
+    work = missing * gauged.layout.work(rank) + marginals_work(gauged.layout, rank)
     return Offer(work, _expected_error(context, source), run)
 
 
@@ -72,7 +72,7 @@ def samples_offer(context: Context, source: Source, take: Take, count: int, know
     """Samples from the trains of one backward sweep."""
     budget, options, eps = context.budget, context.options, _eps(context, source)
     gauged = replace(source.gauged, max_rank=_rank(context, source.gauged, mirrored=True))
-    drawing = Drawing(gauged.plan.layout, count, budget.memory)
+    drawing = Drawing(gauged.layout.cells, count, budget.memory)
     kept = next((sweep for sweep in source.sweeps if not sweep.forward and _serves(sweep, eps, context)), None)
 
     def run() -> Draws:
@@ -92,7 +92,7 @@ def samples_offer(context: Context, source: Source, take: Take, count: int, know
         verdict = context.evidence.verdict
         return Draws(Estimate(verdict.log_z, error_estimate=verdict.error), states, log_weights)
 
-    work = drawing.work(1) + (kept is None) * gauged.plan.work(_expected_rank(source, gauged, eps))
+    work = drawing.work(1) + (kept is None) * gauged.layout.work(_expected_rank(source, gauged, eps))
     return Offer(work, max(context.evidence.verdict.error, _weight_spread(source.summary)), run)
 
 
@@ -103,21 +103,21 @@ def _weight_spread(last: Summary | None) -> float:
     """
     if last is None or not last.capped:
         return 0.0
-    return math.inf if last.largest_loss > _POOR_LOSS else 10 * last.plan.layout.n_blocks * last.loss**2
+    return math.inf if last.largest_loss > _POOR_LOSS else 10 * last.layout.cells.n_blocks * last.loss**2
 
 
 def _eps(context: Context, source: Source) -> float:
     if context.options.eps is not None:
         return context.options.eps
     summary = source.summary
-    mismatch = summary.mismatch if summary is not None and summary.two_way else source.gauged.mismatch
-    eps = tuning.MARGINAL_ACCURACY * context.tol * math.exp(-min(mismatch, 40))
+    log_mismatch = summary.log_mismatch if summary is not None and summary.two_way else source.gauged.log_mismatch
+    eps = tuning.MARGINAL_ACCURACY * context.tol * math.exp(-min(log_mismatch, 40))
     return clip_eps(eps, 1e-12 if context.is_small else 1e-3)
 
 
 def _rank(context: Context, gauged: Gauged, mirrored: bool) -> int:
     """The pass may have had a lower cap than the options and the memory set."""
-    return keeping_rank(context.gauged(gauged.plan, gauged.matrices, gauged.gauge), context.budget, mirrored)
+    return keeping_rank(context.gauged(gauged.layout, gauged.matrices, gauged.gauge), context.budget, mirrored)
 
 
 def _serves(sweep: Sweep, eps: float, context: Context) -> bool:
@@ -132,7 +132,7 @@ def _expected_rank(source: Source, gauged: Gauged, eps: float) -> int:
 
 def _expected_error(context: Context, source: Source) -> float:
     """On a warm lattice the sweeps for the marginals give ln Z too. A proof goes first, to lend its trains."""
-    if context.warm and not context.options.certify and source.summary is None:
+    if context.is_warm_lattice and not context.options.certify and source.summary is None:
         return context.tol / 10
     return context.evidence.verdict.error
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from ttz.core.budget import Budget
 from ttz.engines.transfer import tuning
+from ttz.engines.transfer.coupling import Coupling, coupling_of
 from ttz.engines.transfer.evidence import Evidence
-from ttz.engines.transfer.gauge.coupling import Coupling, coupling_of
 from ttz.engines.transfer.layout.cells import TooLargeError
-from ttz.engines.transfer.layout.plan import COLUMN_STATES, MAX_RANK, SweepPlan, make_plan
+from ttz.engines.transfer.layout.sweep_layout import COLUMN_STATES, MAX_RANK, Layout, make_layout
 from ttz.engines.transfer.layout.walls import Walls, find_walls
 from ttz.engines.transfer.options import TTOptions
 from ttz.engines.transfer.sweep.blocks import BlockStore
@@ -38,7 +38,7 @@ _WALL_CUT_SHARE, _WALL_CUT_BITS = 1.1, 2.0
 
 @dataclass(frozen=True)
 class Context:
-    """``graph`` is what is swept: the problem's own, or that of its domain ``walls``. ``plan`` is its usual layout.
+    """``graph`` is what is swept: the problem's own, or that of its domain ``walls``. ``layout`` is its first.
 
     ``tol`` is the wanted width, and is positive. The graph ``has_narrow_cuts`` if they are no wider than a plane
     lattice's. It ``is_warm_lattice`` if it is also neither ordered nor constrained, so that any gauge will do.
@@ -47,10 +47,10 @@ class Context:
 
     graph: FactorGraph
     walls: Walls | None
-    plan: SweepPlan
+    layout: Layout
     coupling: Coupling
-    plane: bool
-    warm: bool
+    has_narrow_cuts: bool
+    is_warm_lattice: bool
     options: TTOptions
     tol: float
     budget: Budget
@@ -70,56 +70,60 @@ class Context:
     @property
     def is_small(self) -> bool:
         """Whether accuracy costs next to nothing, so that it is not traded for speed."""
-        return self.plan.cut_bits <= _SMALL_BITS and len(self.plan.layout.shapes) <= _SMALL_CELLS
+        return self.layout.cut_bits <= _SMALL_BITS and len(self.layout.cells.shapes) <= _SMALL_CELLS
 
-    def gauged(self, plan: SweepPlan, matrices: BlockStore, gauge: str, lineage: int = 0) -> Gauged:
+    def gauged(self, layout: Layout, matrices: BlockStore, gauge: str, restart_id: int = 0) -> Gauged:
         """These matrices of ``graph``, with a guess at their ranks."""
-        rank = min(self.options.max_rank or MAX_RANK, plan.rank_for_memory(self.budget.memory / 2))
-        loss = _PLANE_LOSS if self.plane else _OTHER_LOSS
-        trend = Trend(tuning.SURFACE_RANK, loss, plan.full_rank, _GUESSED_FILL, measured=False)
-        return Gauged(self.graph, self.walls, plan, matrices, gauge, rank, trend, lineage)
+        rank = min(self.options.max_rank or MAX_RANK, layout.rank_for_memory(self.budget.memory / 2))
+        loss = _PLANE_LOSS if self.has_narrow_cuts else _OTHER_LOSS
+        trend = Trend(tuning.SURFACE_RANK, loss, layout.full_rank, _GUESSED_FILL, measured=False)
+        return Gauged(self.graph, self.walls, layout, matrices, gauge, rank, trend, restart_id)
 
 
 def lay_out(graph: FactorGraph, options: TTOptions, tol: float, budget: Budget, for_marginals: bool = True) -> Context:
-    """Plan the sweep, on the graph's domain walls where that pays. Raises ``TooLargeError``."""
-    plan, coupling, walls = plan_for(graph, options, budget), coupling_of(graph), None
+    """Lay out the sweep, on the graph's domain walls where that pays. Raises ``TooLargeError``."""
+    layout, coupling, walls = layout_for(graph, options, budget), coupling_of(graph), None
     bits = np.log2(graph.cardinalities[graph.cardinalities > 1])
-    plane = bool(plan.cut_bits**2 <= tuning.PLANE_THICKNESS * bits.sum() * bits.max(initial=0.0))
-    warm = plane and not coupling.ordered and not coupling.hard and options.gauge != "balanced"
+    has_narrow_cuts = bool(layout.cut_bits**2 <= tuning.PLANE_THICKNESS * bits.sum() * bits.max(initial=0.0))
+    is_warm_lattice = has_narrow_cuts and not coupling.ordered and not coupling.hard and options.gauge != "balanced"
     if (
-        plane
-        and _walls_pay(graph, plan, coupling, options)
+        has_narrow_cuts
+        and _walls_pay(graph, layout, coupling, options)
         and (found := find_walls(graph, budget, for_marginals=for_marginals))
     ):
         with suppress(TooLargeError):
-            other = plan_for(found.pruned.graph, options, budget)
-            is_as_narrow = other.cut_bits <= _WALL_CUT_SHARE * plan.cut_bits + _WALL_CUT_BITS
-            if is_as_narrow and other.work(TYPICAL_RANK) <= tuning.WALL_WORK * plan.work(TYPICAL_RANK):
-                graph, walls, plan = found.pruned.graph, found, other
+            other = layout_for(found.pruned.graph, options, budget)
+            is_as_narrow = other.cut_bits <= _WALL_CUT_SHARE * layout.cut_bits + _WALL_CUT_BITS
+            if is_as_narrow and other.work(TYPICAL_RANK) <= tuning.WALL_WORK * layout.work(TYPICAL_RANK):
+                graph, walls, layout = found.pruned.graph, found, other
     evidence = Evidence(cold=coupling.halvings > 0)
-    return Context(graph, walls, plan, coupling, plane, warm, options, max(tol, 1e-300), budget, evidence)
+    return Context(
+        graph, walls, layout, coupling, has_narrow_cuts, is_warm_lattice, options, max(tol, 1e-300), budget, evidence
+    )
 
 
-def plan_for(
+def layout_for(
     graph: FactorGraph, options: TTOptions, budget: Budget, direction: int = 0, wide: bool = False
-) -> SweepPlan:
-    """The plan that these options ask for. Raises ``TooLargeError``."""
+) -> Layout:
+    """The layout that these options ask for. Raises ``TooLargeError``."""
     one_by_one, states = options.rounding == "variable", _WIDE_COLUMNS if wide else COLUMN_STATES
     if one_by_one or (options.max_rank or MAX_RANK) < COLUMN_STATES:
         states = 2
     given = options.order == "given"
-    return make_plan(graph, budget, keep_order=given, one_by_one=one_by_one, column_states=states, direction=direction)
+    return make_layout(
+        graph, budget, keep_order=given, one_by_one=one_by_one, column_states=states, direction=direction
+    )
 
 
-def _walls_pay(graph: FactorGraph, plan: SweepPlan, coupling: Coupling, options: TTOptions) -> bool:
+def _walls_pay(graph: FactorGraph, layout: Layout, coupling: Coupling, options: TTOptions) -> bool:
     """Walls match the sides of an ordered model. They also take a third off any rank, which pays if it is high."""
     is_free = options.gauge in ("auto", "balanced") and options.order == "auto" and options.rounding == "block"
     if not is_free or options.certificate == "entrywise":
         return False
     if coupling.ordered or coupling.hard:
-        return plan.cut_bits > tuning.WALL_BITS
+        return layout.cut_bits > tuning.WALL_BITS
     if graph.cardinalities.max() > 2:
-        is_wide = plan.cut_bits > tuning.MANY_STATE_WALL_BITS
+        is_wide = layout.cut_bits > tuning.MANY_STATE_WALL_BITS
     else:
-        is_wide = plan.cut_bits > tuning.TWO_STATE_WALL_BITS and not options.certify
+        is_wide = layout.cut_bits > tuning.TWO_STATE_WALL_BITS and not options.certify
     return is_wide and coupling.branching > tuning.CRITICAL_BRANCHING

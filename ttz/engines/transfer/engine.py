@@ -20,11 +20,11 @@ from ttz.engines.transfer.certificates.table import CERTIFICATES, WITH_OWN_GAUGE
 from ttz.engines.transfer.context import Context, lay_out
 from ttz.engines.transfer.gauge.search import GaugeSearch
 from ttz.engines.transfer.layout.cells import TooLargeError
-from ttz.engines.transfer.layout.states import trimmed
+from ttz.engines.transfer.layout.states import drop_light_states
 from ttz.engines.transfer.options import TTOptions
 from ttz.engines.transfer.sweep.passes import Pass
 from ttz.engines.transfer.sweep.sweep import OutOfWorkError, kept_bytes
-from ttz.engines.transfer.tasks import Task, TaskQueue, Tasks
+from ttz.engines.transfer.tasks import Task, Tasks, TaskStream
 from ttz.engines.transfer.values import value_passes
 from ttz.graph.proof.bounds import total_magnitude
 from ttz.graph.proof.factor_graph import Beliefs
@@ -64,14 +64,14 @@ class TensorTrain(Engine):
         self._source: answers.Source | None = None
         """What marginals and samples start from."""
         self._stopped: str | None = None
-        self._proofs: list[TaskQueue] = []
+        self._proofs: list[TaskStream] = []
         self._awaits_gauge = problem.options.certify
         """Whether certificates are to start once the gauge is found."""
-        self._values = TaskQueue(self._gauge_and_values())
+        self._values = TaskStream(self._gauge_and_values())
 
     def steps(self) -> Iterator[Step]:
         """The next task for the value, and that of the certificate with the least forecast."""
-        proof = min((queue for queue in self._proofs if queue.task), key=self._order_of_proofs, default=None)
+        proof = min((stream for stream in self._proofs if stream.task), key=self._order_of_proofs, default=None)
         if proof is not None and proof.task is not None:
             own, finish = proof.task, self._work_to_prove()
             # The pass that ends a proof gives a value too, so the tasks before it also lead to one.
@@ -132,23 +132,23 @@ class TensorTrain(Engine):
             return
         wanted = [entry for entry in CERTIFICATES if options.certify and options.certificate in ("auto", entry.name)]
         self._proofs += [
-            TaskQueue(WITH_OWN_GAUGE[name](context), is_preferred=True) for name, _ in wanted if name in WITH_OWN_GAUGE
+            TaskStream(WITH_OWN_GAUGE[name](context), is_preferred=True) for name, _ in wanted if name in WITH_OWN_GAUGE
         ]
         search = GaugeSearch(context)
         gauged = yield from search.opening()
         self._source = self._source or answers.Source(gauged)
         if context.evidence.passes:
             gauged = replace(gauged, trend=context.evidence.passes[-1].trend)
-        if not context.warm:
+        if not context.is_warm_lattice:
             gauged = yield from search.improved(gauged)
-        self._proofs += [TaskQueue(entry.passes(context, gauged)) for entry in wanted if self._awaits_gauge]
+        self._proofs += [TaskStream(entry.passes(context, gauged)) for entry in wanted if self._awaits_gauge]
         self._awaits_gauge, proving = False, gauged
         while search.has_restart(gauged):
             gauged = yield from search.restarted(gauged)
             # In a much better gauge the certificates start again at once, and in a slightly better one at the end.
-            is_much_better = gauged.mismatch < proving.mismatch - tuning.GOOD_MISMATCH
+            is_much_better = gauged.log_mismatch < proving.log_mismatch - tuning.GOOD_MISMATCH
             if gauged is not proving and (is_much_better or not search.has_restart(gauged)):
-                fresh = [TaskQueue(entry.passes(context, gauged)) for entry in wanted]
+                fresh = [TaskStream(entry.passes(context, gauged)) for entry in wanted]
                 self._proofs, proving = fresh if is_much_better else self._proofs + fresh, gauged
         if not (yield from value_passes(context, gauged)):
             yield from value_passes(context, (yield from search.improved(gauged)))
@@ -157,7 +157,7 @@ class TensorTrain(Engine):
         """If it fails under a ``limit`` of its own, it is offered again at a higher price."""
         problem, is_last_try = self.problem, not self._fits(limit)
         if problem.options.rounding == "block" and self._trimmed.graph is problem.graph:
-            self._trimmed = trimmed(self._trimmed, problem.tol, problem.budget)
+            self._trimmed = drop_light_states(self._trimmed, problem.tol, problem.budget)
         try:
             with problem.budget.at_most(limit):
                 graph = self._trimmed.graph
@@ -168,9 +168,9 @@ class TensorTrain(Engine):
             raise OutOfWorkError(limit) from error
         return self._context
 
-    def _is_covered_by_proof(self, task: Task, proof: TaskQueue | None) -> bool:
+    def _is_covered_by_proof(self, task: Task, proof: TaskStream | None) -> bool:
         """Whether a certificate gives as good a value, or is expected to end the call for little more work."""
-        if any(queue.task and queue.task.gives_value for queue in self._proofs):
+        if any(stream.task and stream.task.gives_value for stream in self._proofs):
             return True
         if task.purpose != "value" or proof is None or proof.task is None or proof.task.work_to_finish is None:
             return False
@@ -183,59 +183,59 @@ class TensorTrain(Engine):
 
     def _work_to_prove(self) -> float | None:
         """The forecast of the most promising certificate, if any has one."""
-        tasks = (queue.task for queue in self._proofs if queue.task)
+        tasks = (stream.task for stream in self._proofs if stream.task)
         forecasts = [(task.risk * work, work) for task in tasks if (work := task.work_to_finish) is not None]
         return min(forecasts)[1] if forecasts else None
 
     def _forecast(self, work: float) -> float | None:
         """The further work to a proof on a plane lattice, for a task of the gauge search that takes ``work``."""
         context = self._context
-        if context is None or not context.plane or not self._awaits_gauge:
+        if context is None or not context.has_narrow_cuts or not self._awaits_gauge:
             return None
-        probes = 0 if context.warm else 2 + len(context.evidence.passes)
-        return work + (_PROOF_SWEEPS + _PROBE_SWEEPS * probes) * context.plan.work(round(tuning.SURFACE_RANK))
+        probes = 0 if context.is_warm_lattice else 2 + len(context.evidence.passes)
+        return work + (_PROOF_SWEEPS + _PROBE_SWEEPS * probes) * context.layout.work(round(tuning.SURFACE_RANK))
 
-    def _order_of_proofs(self, queue: TaskQueue) -> tuple[bool, bool, float]:
+    def _order_of_proofs(self, stream: TaskStream) -> tuple[bool, bool, float]:
         """Near the end of the budget, a task that still fits goes before one that does not."""
-        task = queue.task
+        task = stream.task
         assert task is not None
         further = tuning.FURTHEST_FORECAST * task.work if task.work_to_finish is None else task.work_to_finish
         is_too_dear = not self._fits(task.least_work)
-        return is_too_dear, not queue.is_preferred, task.risk * min(further, tuning.FURTHEST_FORECAST * task.work)
+        return is_too_dear, not stream.is_preferred, task.risk * min(further, tuning.FURTHEST_FORECAST * task.work)
 
-    def _step(self, queue: TaskQueue, task: Task) -> Step:
+    def _step(self, stream: TaskStream, task: Task) -> Step:
         return Step(
             task.purpose,
             task.action,
             task.work,
-            partial(self._run, queue, task),
+            partial(self._run, stream, task),
             expected_width=task.expected_width,
             expected_error=task.expected_error,
             work_to_finish=task.work_to_finish,
             shrinks=self._fits(task.least_work),
         )
 
-    def _run(self, queue: TaskQueue, task: Task) -> Estimate | None:
+    def _run(self, stream: TaskStream, task: Task) -> Estimate | None:
         """Run a task, hand its result back to its stream, and return what it found about ln Z."""
         budget, start = self.problem.budget, self.problem.budget.used
         with blas_threads(1):  # the matrices are small: a second thread does more good on the opposite sweep
             try:
                 result = task.run(task.work if task.limit is None else task.limit)
             except BudgetError as error:
-                queue.postpone(error.needed if isinstance(error, OutOfWorkError) else 0.0, budget.used - start)
+                stream.postpone(error.needed if isinstance(error, OutOfWorkError) else 0.0, budget.used - start)
                 raise
             except NoProofError as error:
-                queue.fail(error)
+                stream.fail(error)
                 return None
             except TooLargeError as error:
                 self._stopped = str(error)
-                queue.resume(None)
+                stream.resume(None)
                 return None
             found = result.found if isinstance(result, SecondOrderPass) else result
             finding = self._take(found) if isinstance(found, Pass) else found if isinstance(found, Estimate) else None
             if isinstance(found, Pass) and found.summary.certificate:
-                self._end_weaker_proofs(queue, found)
-            queue.resume(result)
+                self._end_weaker_proofs(stream, found)
+            stream.resume(result)
         return finding
 
     def _take(self, found: Pass) -> Estimate:
@@ -247,14 +247,16 @@ class TensorTrain(Engine):
             room, cuts = kept_bytes(self.problem.budget), found.gauged.matrices.n_blocks + 1
             whole = (sweep for sweep in dict.fromkeys(found.sweeps) if len(sweep.trains or ()) == cuts)
             stored_sweeps = tuple(sweep for sweep in whole if sweep.bytes <= room)
-            self._source = answers.Source(replace(found.gauged, trend=found.summary.trend), stored_sweeps, found.summary)
+            self._source = answers.Source(
+                replace(found.gauged, trend=found.summary.trend), stored_sweeps, found.summary
+            )
         # Z = 0 is believed only where nothing was truncated, and nothing can have underflowed.
         is_zero = evidence.verdict.chosen is None and not found.summary.loss
         if is_zero and total_magnitude(self._context.graph) < _MOST_MAGNITUDE:
             return Estimate(-math.inf, *proved, error_estimate=0.0)
         return Estimate(evidence.verdict.log_z, *proved, error_estimate=evidence.verdict.error)
 
-    def _end_weaker_proofs(self, queue: TaskQueue, found: Pass) -> None:
+    def _end_weaker_proofs(self, stream: TaskStream, found: Pass) -> None:
         """Drop the certificates that cannot narrow the interval of this pass.
 
         If its width is the matrices' own error, that is all of them. If only its rank holds it back, it is those later
@@ -263,5 +265,5 @@ class TensorTrain(Engine):
         summary = found.summary
         if summary.estimate.width <= _NEAR_FLOOR * summary.matrices_error:
             self._proofs, self._awaits_gauge = [], False
-        elif summary.norms_are_tight and queue in self._proofs:
-            self._proofs, self._awaits_gauge = self._proofs[: self._proofs.index(queue) + 1], False
+        elif summary.norms_are_tight and stream in self._proofs:
+            self._proofs, self._awaits_gauge = self._proofs[: self._proofs.index(stream) + 1], False

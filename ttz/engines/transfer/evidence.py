@@ -75,7 +75,7 @@ class Evidence:
             "eps_reached": own.largest_loss,
             "rank": own.rank,
             "gauge": own.gauge,
-            "cut_bits": own.plan.cut_bits,
+            "cut_bits": own.layout.cut_bits,
             "certificate": narrowest.certificate if narrowest.estimate.width < math.inf else None,
             "passes": len(self.passes),
             "log_theorem_bound": moved_bound(basis.log_theorem_bound, basis.log_z, log_z),
@@ -87,7 +87,7 @@ class Evidence:
 
     def _hidden_error(self, one: Summary) -> float:
         """What the pass may have dropped unseen, as far as no pass in an independent gauge has ruled that out."""
-        others = (other for other in self.passes if other.lineage != one.lineage and other.error < _SMALL_ERROR)
+        others = (other for other in self.passes if other.restart_id != one.restart_id and other.error < _SMALL_ERROR)
         return min([one.hidden_error, *(abs(other.log_z - one.log_z) for other in others)])
 
     def _checked_error(self, chosen: Summary, floor: float) -> float:
@@ -101,7 +101,7 @@ class Evidence:
         if coarser and not self._cold:
             nearest = min(coarser, key=lambda other: other.error)
             error *= math.sqrt(min(abs(nearest.log_z - chosen.log_z) / nearest.error + 0.01, 1.0))
-        gaps = [abs(other.log_z - chosen.log_z) for other in others if other.plan is not chosen.plan]
+        gaps = [abs(other.log_z - chosen.log_z) for other in others if other.layout is not chosen.layout]
         if gaps:  # passes that cut the graph in other places do not agree by chance
             error = min(error, max(error / _MARGIN, _MARGIN * min(gaps)))
         for other in others:

@@ -6,7 +6,7 @@ from scipy.linalg.blas import idamax
 from ttz.core.budget import Budget
 from ttz.engines.transfer.gauge.halves import EvenSplit
 from ttz.engines.transfer.layout.network import TableNetwork
-from ttz.engines.transfer.layout.plan import SweepPlan, price
+from ttz.engines.transfer.layout.sweep_layout import Layout, price
 from ttz.engines.transfer.proof.cell import AFTER, BEFORE, Wiring, contract
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.tables import LogTables
@@ -20,30 +20,30 @@ _SWEEPS, _BUILDS = 0.5, 4
 """The work is that of so many sweeps for the cores' derivatives, and of so many builds for the tables'."""
 
 
-def marginals_work(plan: SweepPlan, rank: int) -> float:
+def marginals_work(layout: Layout, rank: int) -> float:
     """The work of :func:`marginals_between` on trains of this rank."""
-    return _SWEEPS * plan.work(rank) + _BUILDS * plan.build_work
+    return _SWEEPS * layout.work(rank) + _BUILDS * layout.build_work
 
 
 def marginals_between(
     gauged: Gauged, lefts: list[Train], rights: list[Train], budget: Budget
 ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     """The variables' and the groups' marginals, as in ``Beliefs``, from the trains before and after every cut."""
-    matrices, plan, layout = gauged.matrices, gauged.plan, gauged.plan.layout
-    blocks, costs = matrices.blocks(forward=True), plan.costs.tolist()
+    matrices, layout, cell_layout = gauged.matrices, gauged.layout, gauged.layout.cells
+    blocks, costs = matrices.blocks(forward=True), layout.costs.tolist()
     weights = [np.empty_like(stack) for stack in matrices.tables.stacks]
-    budget.spend(_BUILDS * plan.build_work)
+    budget.spend(_BUILDS * layout.build_work)
     for chunk in matrices.chunks:
         outsides = []
         for b in chunk:
             outsides += _outsides(lefts[b], next(blocks), rights[b + 1])
             budget.spend(_SWEEPS * price(costs[b], rank_of(rights[b + 1])))
         for kind in matrices.kinds(chunk):
-            outside = np.array([outsides[cell] for cell in (kind.cells - layout.starts[chunk.start]).tolist()]).T
+            outside = np.array([outsides[cell] for cell in (kind.cells - cell_layout.starts[chunk.start]).tolist()]).T
             outside = outside * matrices.gauge_factors(kind)
             for t, found in enumerate(_table_weights(kind.wiring, matrices.tables_of(kind), outside)):
                 weights[kind.wiring.tables[t][0]][..., kind.rows[:, t]] = found
-    return _gather(gauged.graph, plan.network, matrices.halved, [_normalised(found) for found in weights])
+    return _gather(gauged.graph, layout.network, matrices.halved, [_normalised(found) for found in weights])
 
 
 def _table_weights(wiring: Wiring, tables: list[np.ndarray], outside: np.ndarray) -> list[np.ndarray]:

@@ -9,8 +9,8 @@ from ttz.core.budget import Budget
 from ttz.engines.scheduler.questions import method_of
 from ttz.engines.transfer.engine import TensorTrain
 from ttz.engines.transfer.layout.cells import TooLargeError
-from ttz.engines.transfer.layout.plan import make_plan
-from ttz.engines.transfer.layout.states import trimmed
+from ttz.engines.transfer.layout.states import drop_light_states
+from ttz.engines.transfer.layout.sweep_layout import make_layout
 from ttz.engines.transfer.options import TTOptions
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import prune
@@ -28,16 +28,16 @@ class Forecast:
 
 
 def plan_tt(graph: FactorGraph, budget: Budget, tol: float = TTOptions.tol) -> Forecast:
-    """What a sweep of this graph would cost. The plan behind it is kept for the engine."""
-    graph = trimmed(prune(graph, budget), tol, budget).graph
+    """What a sweep of this graph would cost. The layout behind it is kept for the engine."""
+    graph = drop_light_states(prune(graph, budget), tol, budget).graph
     if not graph.groups:
         return Forecast(0.0, lambda rank: 0.0)
     try:
         with blas_threads(1):
-            plan = make_plan(graph, budget)
+            layout = make_layout(graph, budget)
     except TooLargeError:
         return Forecast(math.inf, lambda rank: math.inf)
-    return Forecast(plan.cut_bits, lambda rank: plan.build_work + _PROOF_SWEEPS * plan.work(rank))
+    return Forecast(layout.cut_bits, lambda rank: layout.build_work + _PROOF_SWEEPS * layout.work(rank))
 
 
 METHOD = method_of("tt", TensorTrain)

@@ -11,7 +11,7 @@ from ttz.core.errstate import default_errstate
 from ttz.core.options import check_number
 from ttz.engines.transfer.gauge.fill import make_matrices, split_tables
 from ttz.engines.transfer.layout.cells import TooLargeError, afford
-from ttz.engines.transfer.layout.plan import make_plan
+from ttz.engines.transfer.layout.sweep_layout import make_layout
 from ttz.engines.transfer.method import METHOD
 from ttz.engines.transfer.options import TTOptions
 from ttz.engines.transfer.sweep.blocks import BlockStore
@@ -113,9 +113,9 @@ def _graph(model: MRF | SpinModel) -> FactorGraph:
 def _matrices(graph: FactorGraph) -> tuple[BlockStore, np.ndarray]:
     budget = Budget()
     try:
-        plan = make_plan(graph, budget, keep_order=True, one_by_one=True, column_states=2)
-        cores = graph.n_variables * (plan.columns.max() + 1)
-        afford(budget, 0.0, 200 * cores + 8 * plan.layout.shapes.prod(axis=1).sum())
+        layout = make_layout(graph, budget, keep_order=True, one_by_one=True, column_states=2)
+        cores = graph.n_variables * (layout.columns.max() + 1)
+        afford(budget, 0.0, 200 * cores + 8 * layout.cells.shapes.prod(axis=1).sum())
     except TooLargeError as error:
         raise BudgetError(str(error)) from None
-    return make_matrices(split_tables(graph, plan, even=False), plan, budget.memory), plan.columns
+    return make_matrices(split_tables(graph, layout, even=False), layout, budget.memory), layout.columns

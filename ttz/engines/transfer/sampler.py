@@ -6,7 +6,7 @@ import numpy as np
 
 from ttz.core import prices
 from ttz.core.budget import Budget
-from ttz.engines.transfer.layout.plan import largest_rank
+from ttz.engines.transfer.layout.sweep_layout import largest_rank
 from ttz.engines.transfer.proof.cell import Wiring
 from ttz.engines.transfer.proof.layout import CellKind, CellLayout
 from ttz.engines.transfer.proof.matrices import Block
@@ -26,18 +26,18 @@ def sweep_samples(sweep: Sweep, drawing: "Drawing", unproved: float, budget: Bud
     may be missing from the trains.
     """
     assert sweep.trains is not None
-    matrices, plan, rights, count = sweep.gauged.matrices, sweep.gauged.plan, sweep.trains[::-1], drawing.count
-    layout = plan.layout
-    stray = min(min(12 * math.hypot(*sweep.losses) + unproved + 1e-13, 2.0) / len(layout.shapes), 0.5)
+    matrices, layout, rights, count = sweep.gauged.matrices, sweep.gauged.layout, sweep.trains[::-1], drawing.count
+    cell_layout = layout.cells
+    stray = min(min(12 * math.hypot(*sweep.losses) + unproved + 1e-13, 2.0) / len(cell_layout.shapes), 0.5)
     batch, work = drawing.batch(sweep.rank), drawing.work(sweep.rank)
-    states = np.empty((count, plan.network.n_variables), dtype=np.int64)
+    states = np.empty((count, layout.network.n_variables), dtype=np.int64)
     log_weights = np.empty(count)
     for start in range(0, count, batch):
         part = slice(start, start + batch)
         walk = _Walk(matrices, stray, budget.rng, states[part])
         for b, block in enumerate(matrices.blocks(forward=True)):
             walk.cross(b, block, rights[b + 1])
-            budget.spend(work * len(walk.every) / count / layout.n_blocks)
+            budget.spend(work * len(walk.every) / count / cell_layout.n_blocks)
         log_weights[part] = walk.log_weights + matrices.constant
     return states, log_weights
 
@@ -45,13 +45,13 @@ def sweep_samples(sweep: Sweep, drawing: "Drawing", unproved: float, budget: Bud
 class Drawing:
     """The size of a batch, and the nominal seconds of drawing ``count`` samples, by the rank of the trains."""
 
-    def __init__(self, layout: CellLayout, count: int, memory: float) -> None:
+    def __init__(self, cell_layout: CellLayout, count: int, memory: float) -> None:
         self.count, self._memory = count, min(_BATCH_BYTES, memory / 4)
-        left, _, after, right = layout.shapes.T
-        wirings = [(kind.wiring, len(kind.cells)) for kind in layout.kinds]
+        left, _, after, right = cell_layout.shapes.T
+        wirings = [(kind.wiring, len(kind.cells)) for kind in cell_layout.kinds]
         summed = max(wiring.count(labels) for wiring, _ in wirings for labels in [[], *wiring.summed])
         self._held = 6 * max(summed, (left * after * right).max()) + 200
-        self._held_by_rank = 4 * (after * right).max() + 2 * np.add.reduceat(right, layout.starts[:-1]).max()
+        self._held_by_rank = 4 * (after * right).max() + 2 * np.add.reduceat(right, cell_layout.starts[:-1]).max()
         self._calls = sum(cells * (70 + 12 * len(wiring.tables)) for wiring, cells in wirings)
         filling = sum(cells * (30 + len(wiring.sizes) + 2 * wiring.roundings) for wiring, cells in wirings)
         self._each = (

@@ -50,7 +50,7 @@ class Task:
 Tasks = Generator[Task, Any, Result]
 
 
-class TaskQueue:
+class TaskStream:
     """A generator of tasks, with the ``task`` that it is waiting for; None once it has ended.
 
     Among the certificates, one that ``is_preferred`` goes first whatever the forecasts.
@@ -101,7 +101,7 @@ class StepSize(NamedTuple):
 def step_size(trend: Trend, costs: list[float], eps: float, max_rank: int, last_work: float) -> StepSize:
     """Go straight for ``eps`` if that is not many times dearer than the last pass. If it is, take a step towards it.
 
-    ``costs`` prices the pass as in ``SweepPlan.costs``.
+    ``costs`` prices the pass as in ``Layout.costs``.
     """
     rank = trend.rank_for(eps)
     work, floor = trend.work(costs, min(rank, max_rank)), tuning.FORECAST_MARGIN * costs[0]
@@ -118,4 +118,6 @@ def step_size(trend: Trend, costs: list[float], eps: float, max_rank: int, last_
 def proof_task(action: str, size: StepSize, run: Callable[[float], Any], last_work: float, width: float) -> Task:
     """A certified pass that is expected to prove this ``width``, and so to improve on one of ``last_work``."""
     least = min(tuning.LEAST_STEP_GAIN * last_work, size.work)
-    return Task("proof", action, size.work, run, size.limit, least, width, ERROR_OVER_WIDTH * width, size.work_to_finish)
+    return Task(
+        "proof", action, size.work, run, size.limit, least, width, ERROR_OVER_WIDTH * width, size.work_to_finish
+    )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ttz.engines.transfer import tuning
 from ttz.engines.transfer.context import Context
-from ttz.engines.transfer.gauge.coupling import tables_repeat
+from ttz.engines.transfer.coupling import tables_repeat
 from ttz.engines.transfer.sweep.gauged import Gauged, Summary
 from ttz.engines.transfer.sweep.passes import GRADING, Pass, meeting_pass
 from ttz.engines.transfer.sweep.sweep import Limit
@@ -48,14 +48,14 @@ def value_passes(context: Context, gauged: Gauged) -> Tasks[bool]:
 
 def value_task(context: Context, gauged: Gauged, last: Summary | None, goal: float, two_way: bool = False) -> Task:
     """The pass after ``last``, aimed at a likely error of ``goal``. With ``two_way`` it must be one of that kind."""
-    options, budget, plan = context.options, context.budget, gauged.plan
+    options, budget, layout = context.options, context.budget, gauged.layout
     two_way = two_way or _pays_both_ways(context, gauged, last)
     mirrored = options.rounding == "block" and gauged.matrices.mirror_orders() is not None
     eps = _aimed_eps(context, gauged, last, goal, two_way) if options.eps is None else options.eps
     if two_way:
-        costs, most = two_way_costs(plan.costs, mirrored), keeping_rank(gauged, budget, mirrored)
+        costs, most = two_way_costs(layout.costs, mirrored), keeping_rank(gauged, budget, mirrored)
     else:
-        costs, most = (plan.costs.sum(axis=0) / (2 if mirrored else 1)).tolist(), gauged.max_rank
+        costs, most = (layout.costs.sum(axis=0) / (2 if mirrored else 1)).tolist(), gauged.max_rank
     last_work = 0.0 if last is None else last.step_work
     size = step_size(gauged.trend, costs, eps, most, last_work if options.eps is None else math.inf)
 
@@ -63,7 +63,7 @@ def value_task(context: Context, gauged: Gauged, last: Summary | None, goal: flo
         limit = Limit.within(work, budget)
         if two_way:
             return two_way_pass(gauged, eps, budget, limit)
-        return meeting_pass(gauged, eps, budget, limit, context.warm, middle=options.rounding == "block")
+        return meeting_pass(gauged, eps, budget, limit, context.is_warm_lattice, middle=options.rounding == "block")
 
     return Task(
         "value",
@@ -82,14 +82,14 @@ def _can_gain(context: Context, gauged: Gauged, last: Summary) -> bool:
     if error <= max(context.goal, _ABOVE_NOISE * last.noise) and not (fixed and last.capped):
         return False
     if last.capped:
-        return last.short_of_work or last.rank < min(gauged.max_rank, gauged.plan.full_rank)
+        return last.short_of_work or last.rank < min(gauged.max_rank, gauged.layout.full_rank)
     return not fixed and last.eps > FINEST and last.loss > 0
 
 
 def _pays_both_ways(context: Context, gauged: Gauged, last: Summary | None) -> bool:
     """Whether the correction of a two-way pass is worth its second sweep and its memory."""
     probe = gauged.probe
-    if context.options.rounding == "variable" or (probe is None and context.warm and context.walls is None):
+    if context.options.rounding == "variable" or (probe is None and context.is_warm_lattice and context.walls is None):
         return False
     if probe is None or last is None:
         return True
@@ -110,7 +110,7 @@ def _aimed_eps(context: Context, gauged: Gauged, last: Summary | None, goal: flo
     if two_way:
         return second_order
     sensitivity = _LINED_UP * tuning.WARM_SENSITIVITY * blocks + _AT_RANDOM * tuning.UNLIKE_SENSITIVITY * blocks**0.5
-    if context.warm and context.options.rounding == "block" and gauged.matrices.is_uniform():
+    if context.is_warm_lattice and context.options.rounding == "block" and gauged.matrices.is_uniform():
         sensitivity = _LINED_UP * tuning.GRADED_SENSITIVITY * blocks / (GRADING + 1)
     return clip_eps(goal / sensitivity, second_order / 3)  # the squares of the errors count too
 
@@ -122,4 +122,4 @@ def _expected_error(
     error = context.evidence.verdict.error
     if last is not None and error < math.inf:
         return max(error * min(eps / max(last.largest_loss, FINEST), 1.0) ** 2, min(tuning.VALUE_AIM * goal, error))
-    return goal * shortfall ** (2 if two_way else 1) if last is None and context.plane else None
+    return goal * shortfall ** (2 if two_way else 1) if last is None and context.has_narrow_cuts else None

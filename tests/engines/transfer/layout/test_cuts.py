@@ -12,8 +12,8 @@ from ttz.core.budget import Budget
 from ttz.core.options import Options
 from ttz.engines.transfer.gauge.fill import make_matrices, mode_messages, split_tables
 from ttz.engines.transfer.layout.cells import TooLargeError
-from ttz.engines.transfer.layout.plan import make_plan
-from ttz.engines.transfer.layout.states import trimmed
+from ttz.engines.transfer.layout.states import drop_light_states
+from ttz.engines.transfer.layout.sweep_layout import make_layout
 from ttz.graph.local.messages import belief_propagation
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import prune
@@ -91,16 +91,16 @@ NATURAL = {  # the model, bits of the cut, most blocks, largest bond
 @pytest.mark.parametrize("name", NATURAL)
 def test_lattices_are_swept_by_rows(name, seed):
     build, bits, blocks, bond = NATURAL[name]
-    plan = make_plan(graph_of(shuffled(build(), seed)), Budget())
-    assert plan.cut_bits <= bits + 1e-9
-    assert plan.layout.n_blocks <= blocks
-    assert plan.layout.shapes[:, 0].max() <= bond
+    layout = make_layout(graph_of(shuffled(build(), seed)), Budget())
+    assert layout.cut_bits <= bits + 1e-9
+    assert layout.cells.n_blocks <= blocks
+    assert layout.cells.shapes[:, 0].max() <= bond
 
 
 def test_variables_on_the_edges_of_any_planar_graph_cost_no_more_than_its_edges():
     model = triangulation(120)[0]
     edges = [scope for scope, _ in model.factors if len(scope) == 2]
-    assert make_plan(graph_of(on_edges(edges)), Budget()).cut_bits <= 4 * np.sqrt(120)
+    assert make_layout(graph_of(on_edges(edges)), Budget()).cut_bits <= 4 * np.sqrt(120)
 
 
 SMALL = {
@@ -146,8 +146,8 @@ def through(rows_of_cores):
     return vector, log
 
 
-def matrices_of(graph, plan, levels=None):
-    return make_matrices(split_tables(graph, plan), plan, 1e9, levels)
+def matrices_of(graph, layout, levels=None):
+    return make_matrices(split_tables(graph, layout), layout, 1e9, levels)
 
 
 def log_product(matrices):
@@ -160,17 +160,17 @@ def log_product(matrices):
 def test_each_direction_and_any_levels_give_z(scopes):
     model = on_scopes(scopes)
     graph, rng, truth = graph_of(model), np.random.default_rng(0), float(true_log_z(model))
-    count = make_plan(graph, Budget()).directions
+    count = make_layout(graph, Budget()).directions
     assert count >= 2
     for direction in range(count):
-        plan = make_plan(graph, Budget(), direction=direction)
-        levels = 20 * rng.normal(size=plan.legs().mode_offsets[-1])
-        assert log_product(matrices_of(graph, plan, levels=levels)) == pytest.approx(truth, abs=1e-10)
+        layout = make_layout(graph, Budget(), direction=direction)
+        levels = 20 * rng.normal(size=layout.legs().mode_offsets[-1])
+        assert log_product(matrices_of(graph, layout, levels=levels)) == pytest.approx(truth, abs=1e-10)
 
 
 def log_mismatch(model):
     graph = graph_of(model)
-    matrices = matrices_of(graph, make_plan(graph, Budget()))
+    matrices = matrices_of(graph, make_layout(graph, Budget()))
     blocks = list(matrices.blocks(forward=True))
     left = through([block.cores for block in blocks[:6]])[0]
     right = through([[core.swapaxes(1, 2) for core in block.cores] for block in blocks[:5:-1]])[0]
@@ -186,30 +186,30 @@ def test_strong_bonds_within_a_cut_are_shared_between_its_sides(monkeypatch):
 
 def test_missing_bonds_do_not_hide_rows_that_the_numbering_shows():
     rng = np.random.default_rng(0)
-    plan = make_plan(graph_of(on_scopes([s for s in shapes(14, 14, PLAQUETTE) if rng.random() < 0.7])), Budget())
-    assert plan.cut_bits <= 14
+    layout = make_layout(graph_of(on_scopes([s for s in shapes(14, 14, PLAQUETTE) if rng.random() < 0.7])), Budget())
+    assert layout.cut_bits <= 14
 
 
 def test_overlapping_wide_factors_in_one_column_share_their_variables():
-    plan = make_plan(graph_of(on_scopes([list(range(v, v + 4)) for v in range(40)])), Budget(), column_states=64)
-    assert plan.cut_bits == 3
+    layout = make_layout(graph_of(on_scopes([list(range(v, v + 4)) for v in range(40)])), Budget(), column_states=64)
+    assert layout.cut_bits == 3
 
 
 def test_cold_tables_that_peak_at_different_states_do_not_underflow():
     chain = [((v, v + 1), 500 * np.eye(2)) for v in range(7)]
     model = ttz.MRF([2] * 8, chain + [((v,), [400 * (v % 2), 400 * (1 - v % 2)]) for v in range(8)], log=True)
     graph = graph_of(model)
-    assert log_product(matrices_of(graph, make_plan(graph, Budget()))) == pytest.approx(true_log_z(model))
+    assert log_product(matrices_of(graph, make_layout(graph, Budget()))) == pytest.approx(true_log_z(model))
 
 
 @pytest.mark.parametrize("scopes", [[[v, v + 1] for v in range(30)], [[v, v + 1, v + 2] for v in range(0, 40, 2)]])
 def test_messages_at_a_mode_of_a_chain_are_the_two_sides_products(scopes):
     graph = graph_of(on_scopes(scopes + [[v] for v in range(30)]))
-    plan = make_plan(graph, Budget())
+    layout = make_layout(graph, Budget())
     left, right = mode_messages(
-        split_tables(graph, plan).tables, plan, belief_propagation(graph, Budget(), damping=0.0)
+        split_tables(graph, layout).tables, layout, belief_propagation(graph, Budget(), damping=0.0)
     )
-    blocks, vector, found = list(matrices_of(graph, plan).blocks(forward=True)), np.ones(1), []
+    blocks, vector, found = list(matrices_of(graph, layout).blocks(forward=True)), np.ones(1), []
     for block in blocks[:-1]:
         vector = vector @ block.cores[0][0, :, :, 0]
         found.append(np.log(vector[1] / vector[0]))
@@ -220,23 +220,23 @@ def test_messages_at_a_mode_of_a_chain_are_the_two_sides_products(scopes):
 def test_many_states_have_no_cores_of_four_axes():
     model = on_scopes(shapes(4, 3, SQUARE), d=16)
     graph = graph_of(model)
-    plan = make_plan(graph, Budget())
-    assert plan.layout.shapes.prod(axis=1).max() == 16**3
-    assert log_product(matrices_of(graph, plan)) == pytest.approx(float(true_log_z(model)), abs=1e-10)
+    layout = make_layout(graph, Budget())
+    assert layout.cells.shapes.prod(axis=1).max() == 16**3
+    assert log_product(matrices_of(graph, layout)) == pytest.approx(float(true_log_z(model)), abs=1e-10)
 
 
 def test_states_far_from_the_data_are_dropped():
     model = families.segmentation(3, 21)[0]
-    smaller = trimmed(prune(FactorGraph.from_model(model)), 1e-6, Budget()).graph
+    smaller = drop_light_states(prune(FactorGraph.from_model(model)), 1e-6, Budget()).graph
     assert smaller.cardinalities.max() <= 10
     assert smaller.error < 2e-8
-    assert abs(log_product(matrices_of(smaller, make_plan(smaller, Budget()))) - true_log_z(model)) <= smaller.error
+    assert abs(log_product(matrices_of(smaller, make_layout(smaller, Budget()))) - true_log_z(model)) <= smaller.error
 
 
 def test_a_plan_beyond_the_budget_is_refused_before_it_is_made():
     graph = graph_of(ttz.ising(np.zeros(400), np.ones((400, 400)) - np.eye(400)))
     with pytest.raises(TooLargeError, match="memory_limit"):
-        make_plan(graph, Budget(Options(memory_limit=1e6)))
+        make_layout(graph, Budget(Options(memory_limit=1e6)))
 
 
 @pytest.mark.parametrize(
@@ -251,14 +251,14 @@ def test_a_plan_beyond_the_budget_is_refused_before_it_is_made():
 )
 def test_a_uniform_lattice_looks_alike_from_both_ends(build, mirrored):
     graph = graph_of(shuffled(build(), 0))
-    assert (matrices_of(graph, make_plan(graph, Budget())).mirror_orders() is not None) == mirrored
+    assert (matrices_of(graph, make_layout(graph, Budget())).mirror_orders() is not None) == mirrored
 
 
 @pytest.mark.parametrize("table", [families.HARD_SQUARE, families.THREE_COLOURS])
 def test_a_symmetric_plan_has_symmetric_blocks_though_the_tables_have_zeros(table):
     model = families.pairs(6, table)[0]
     graph = graph_of(shuffled(model, 0))
-    matrices = matrices_of(graph, make_plan(graph, Budget(), column_states=2, symmetric=True))
+    matrices = matrices_of(graph, make_layout(graph, Budget(), column_states=2, symmetric=True))
     dense = ttz.tt.TTMatrix(list(matrices.blocks(forward=True))[2].cores).to_dense()
     assert np.allclose(dense, dense.T)
     assert log_product(matrices) == pytest.approx(float(true_log_z(model)), abs=1e-10)

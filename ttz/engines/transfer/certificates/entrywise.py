@@ -21,14 +21,14 @@ _WIDTH_FOR_EPS = 50.0
 
 def entrywise_passes(context: Context, gauged: Gauged) -> Tasks[None]:
     """Each pass is aimed by the width of the one before."""
-    fixed, costs, last_work = context.options.eps, entrywise_costs(gauged.plan).sum(axis=0).tolist(), 0.0
+    fixed, costs, last_work = context.options.eps, entrywise_costs(gauged.layout).sum(axis=0).tolist(), 0.0
     eps = fixed
     if eps is None:
         eps = clip_eps(
-            context.tol / (_WIDTH_FOR_EPS * len(gauged.plan.layout.shapes)), 1e-13 if context.is_small else 1e-7
+            context.tol / (_WIDTH_FOR_EPS * len(gauged.layout.cells.shapes)), 1e-13 if context.is_small else 1e-7
         )
     # It fails within a few blocks, if at all. On a narrow cut, a constant pad is as cheap and does not fail.
-    risk = 1.0 if context.warm and gauged.plan.cut_bits > tuning.SAFE_PADDED_BITS else 4.0
+    risk = 1.0 if context.is_warm_lattice and gauged.layout.cut_bits > tuning.SAFE_PADDED_BITS else 4.0
     while True:
         size = step_size(gauged.trend, costs, eps, gauged.max_rank, last_work)
         run = partial(_entrywise_pass, gauged, eps, context.budget)

@@ -12,7 +12,7 @@ from ttz.engines.transfer.certificates.padded import Padding, passes_with
 from ttz.engines.transfer.certificates.rings import shortest_rings, shortest_rings_work
 from ttz.engines.transfer.context import Context
 from ttz.engines.transfer.gauge.probes import balanced_with_blocks
-from ttz.engines.transfer.layout.plan import SweepPlan
+from ttz.engines.transfer.layout.sweep_layout import Layout
 from ttz.engines.transfer.proof.envelope import LEAST_WEIGHT, Envelope
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.overlap import overlap
@@ -33,15 +33,15 @@ _MOST_ENTRIES = 2**22
 
 def envelope_passes(context: Context, gauged: Gauged) -> Tasks[None]:
     """A gauge that is mismatched, or was balanced for the trains alone, is first balanced for the blocks too."""
-    plan, costs = gauged.plan, envelope_costs(gauged.plan)
-    if not plan.cut_bits and context.options.certificate == "auto":
+    layout, costs = gauged.layout, envelope_costs(gauged.layout)
+    if not layout.cut_bits and context.options.certificate == "auto":
         return
-    gain = plan.cut_bits * tuning.ENVELOPE_GAIN + min(gauged.mismatch, 40.0)
-    share = tuning.ENVELOPE_TOTAL / plan.layout.n_blocks
+    gain = layout.cut_bits * tuning.ENVELOPE_GAIN + min(gauged.log_mismatch, 40.0)
+    share = tuning.ENVELOPE_TOTAL / layout.cells.n_blocks
     rank = tuning.ENVELOPE_CLASSES + gauged.trend.rank_for(share * math.exp(-gain))
     padding = Padding("envelope", EnvelopeGuide, costs, share, rank, balanced_with_blocks, _tightened)
-    mends_first = gauged.mismatch > tuning.GOOD_MISMATCH or gauged.gauge == "balanced"
-    risk = 1.0 if context.plane else tuning.THICK_ENVELOPE_RISK
+    mends_first = gauged.log_mismatch > tuning.GOOD_MISMATCH or gauged.gauge == "balanced"
+    risk = 1.0 if context.has_narrow_cuts else tuning.THICK_ENVELOPE_RISK
     yield from passes_with(replace(padding, mends_first=mends_first, risk=risk), context, gauged)
 
 
@@ -59,10 +59,10 @@ def _tightened(context: Context, upper: Sweep) -> Tasks[None]:
         yield Task("proof", "rings of 4 rows", work, run, work_to_finish=upper.work / 2, risk=tuning.STARTED_RISK)
 
 
-def envelope_costs(plan: SweepPlan) -> np.ndarray:
+def envelope_costs(layout: Layout) -> np.ndarray:
     """The pads add many calls. Their arithmetic is kept below the sweep's own, by the choice of their depth."""
-    costs = residual_costs(plan)
-    costs[:, 0] += 90 * prices.CALL * np.diff(plan.layout.starts)
+    costs = residual_costs(layout)
+    costs[:, 0] += 90 * prices.CALL * np.diff(layout.cells.starts)
     return costs
 
 
@@ -87,8 +87,8 @@ class EnvelopeGuide(ResidualGuide):
         self._log_errors: list[float] = []
         """The relative residuals that have no pad yet."""
 
-    def costs(self, plan: SweepPlan) -> np.ndarray:
-        return envelope_costs(plan)
+    def costs(self, layout: Layout) -> np.ndarray:
+        return envelope_costs(layout)
 
     def accuracy(self, eps: float) -> float:
         return clip_eps(eps * math.exp(-self._gain), _COARSEST)

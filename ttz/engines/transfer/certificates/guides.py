@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ttz.core.proof.checks import NoProofError
-from ttz.engines.transfer.layout.plan import SweepPlan
+from ttz.engines.transfer.layout.sweep_layout import Layout
 from ttz.engines.transfer.proof.entrywise import Entrywise
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.mirror import Mirror
@@ -29,8 +29,8 @@ class ResidualGuide(Guide):
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         self.certificate = Residuals(matrices, forward)
 
-    def costs(self, plan: SweepPlan) -> np.ndarray:
-        return residual_costs(plan)
+    def costs(self, layout: Layout) -> np.ndarray:
+        return residual_costs(layout)
 
     def _weigh(self, sites: list[Site]) -> Weigh:
         return by_roots([root.matrix for root in self.certificate.bound.roots])
@@ -72,8 +72,8 @@ class EntrywiseGuide(Guide):
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         self.certificate = Entrywise(matrices, forward)
 
-    def costs(self, plan: SweepPlan) -> np.ndarray:
-        return entrywise_costs(plan)
+    def costs(self, layout: Layout) -> np.ndarray:
+        return entrywise_costs(layout)
 
     def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = singular_basis) -> float:
         for attempt, (boxes, repeats) in enumerate(self._TRIES):
@@ -94,10 +94,10 @@ class EntrywiseGuide(Guide):
         return weigh
 
 
-def residual_costs(plan: SweepPlan) -> np.ndarray:
+def residual_costs(layout: Layout) -> np.ndarray:
     """Bounding a residual adds many calls and little arithmetic."""
-    return plan.costs * [2.2, 1.4, 1.15]
+    return layout.costs * [2.2, 1.4, 1.15]
 
 
-def entrywise_costs(plan: SweepPlan) -> np.ndarray:
-    return 3.5 * plan.costs
+def entrywise_costs(layout: Layout) -> np.ndarray:
+    return 3.5 * layout.costs

@@ -65,12 +65,12 @@ class _Reading(NamedTuple):
 
 def padded_passes(context: Context, gauged: Gauged) -> Tasks[None]:
     """A constant pad has the residual's norm in each of 2**bits entries, and all pads together should not double Z."""
-    plan = gauged.plan
-    if plan.cut_bits <= tuning.PADDED_BITS or context.options.certificate != "auto":
+    layout = gauged.layout
+    if layout.cut_bits <= tuning.PADDED_BITS or context.options.certificate != "auto":
         spare = -1 if gauged.gauge == "balanced" else 2  # a model that needed a learned gauge stays mismatched
-        eps = clip_eps(2 ** (spare - min(plan.cut_bits, 200) / 2) / plan.layout.n_blocks, 1e-5, 10 * FINEST)
-        padding = Padding("padded", PaddedGuide, residual_costs(plan), eps, gauged.trend.rank_for(eps), rebalanced)
-        risk = 1 + max(plan.cut_bits - tuning.SAFE_PADDED_BITS, 0.0) / 8
+        eps = clip_eps(2 ** (spare - min(layout.cut_bits, 200) / 2) / layout.cells.n_blocks, 1e-5, 10 * FINEST)
+        padding = Padding("padded", PaddedGuide, residual_costs(layout), eps, gauged.trend.rank_for(eps), rebalanced)
+        risk = 1 + max(layout.cut_bits - tuning.SAFE_PADDED_BITS, 0.0) / 8
         yield from passes_with(replace(padding, risk=risk), context, gauged)
 
 
@@ -79,7 +79,7 @@ def passes_with(padding: Padding, context: Context, gauged: Gauged) -> Tasks[Non
     is_mended, last_work, last_share = padding.mends_first, 0.0, math.inf
     if padding.mends_first:
         finish = _upper_task(padding, context, gauged, 0.0).work_to_finish
-        finish = None if finish is None else finish + work_of_round(context, gauged.plan)
+        finish = None if finish is None else finish + work_of_round(context, gauged.layout)
         gauged = yield from _forecasting(padding.mend(context, gauged), finish, padding.risk)
         padding = replace(padding, risk=padding.risk / 2)  # the likeliest cause of failure is gone
     for _ in range(_MOST_PADDED_SWEEPS):
@@ -94,7 +94,7 @@ def passes_with(padding: Padding, context: Context, gauged: Gauged) -> Tasks[Non
             is_mended, old, gauged = True, gauged, (yield from padding.mend(context, gauged))
             if gauged.matrices is not old.matrices:
                 continue
-        slack = min(max(reading.overshoot, gain - gauged.mismatch - 1), 700.0)
+        slack = min(max(reading.overshoot, gain - gauged.log_mismatch - 1), 700.0)
         if not can_refine or slack < 0.5 or (last_share - 0.7 < reading.share < math.inf and not upper.short_of_work):
             return
         finer = 1.0 if upper.short_of_work else min(math.exp(-min(slack / 3, 7)) / (3 * slack), 0.1)
@@ -116,12 +116,12 @@ def _forecasting(tasks: Tasks[Gauged], finish: float | None, risk: float) -> Tas
 
 def _upper_task(padding: Padding, context: Context, gauged: Gauged, last_work: float) -> Task:
     """The padded sweep. Too low a rank gives pads that outgrow the train, so it takes no smaller steps."""
-    budget, trend, blocks = context.budget, gauged.trend, gauged.plan.layout.n_blocks
-    rank = min(padding.rank, gauged.max_rank, gauged.plan.full_rank)
+    budget, trend, blocks = context.budget, gauged.trend, gauged.layout.cells.n_blocks
+    rank = min(padding.rank, gauged.max_rank, gauged.layout.full_rank)
     work = max(trend.work(padding.costs.sum(axis=0).tolist(), rank), 2 * last_work)
     limit = max(tuning.FORECAST_MARGIN**2 * work, tuning.FIRST_STEP_WORK)
     eps = _accuracies(context, np.full(blocks, _likely_gain(gauged)))[0]
-    plain = step_size(trend, residual_costs(gauged.plan).sum(axis=0).tolist(), eps, gauged.max_rank, math.inf)
+    plain = step_size(trend, residual_costs(gauged.layout).sum(axis=0).tolist(), eps, gauged.max_rank, math.inf)
     finish = None if plain.work_to_finish is None else work + plain.work
 
     def run(work: float) -> Sweep:
@@ -129,14 +129,14 @@ def _upper_task(padding: Padding, context: Context, gauged: Gauged, last_work: f
         return Sweep(gauged, padding.guide(gauged.matrices, True), padding.eps, own).run(budget)
 
     least = work if context.evidence.passes else work + plain.work
-    error = context.goal if context.warm else None
+    error = context.goal if context.is_warm_lattice else None
     action = f"a sweep with {'envelopes' if padding.name == 'envelope' else 'pads'}"
     return Task("proof", action, work, run, limit, least / 2, None, error, finish, padding.risk)
 
 
 def _plain_passes(name: str, context: Context, gauged: Gauged, upper: Sweep, is_last: bool) -> Tasks[_Reading]:
     """Unpadded sweeps, each graded by the one before, until a finer one would not help or smaller pads do more."""
-    facing, costs = _residuals(upper), residual_costs(gauged.plan).sum(axis=0).tolist()
+    facing, costs = _residuals(upper), residual_costs(gauged.layout).sum(axis=0).tolist()
     unpadded = math.log(2) * np.r_[0.0, np.subtract(facing.log2_exact, facing.log2_sizes)[:-1]][::-1]
     gains = unpadded + min(upper.guide.pad_total, 4) / 1.5 + _likely_gain(gauged)
     reading, trend, last_work = _Reading(math.inf, math.inf, gains), _trend(upper), 0.0
@@ -161,7 +161,7 @@ def _plain_passes(name: str, context: Context, gauged: Gauged, upper: Sweep, is_
 
 def _likely_gain(gauged: Gauged) -> float:
     """The log of the radius for a unit relative residual at a typical cut, with no slack in the norms."""
-    return max(gauged.mismatch - 1, 0.01 * min(gauged.plan.cut_bits, 200))
+    return max(gauged.log_mismatch - 1, 0.01 * min(gauged.layout.cut_bits, 200))
 
 
 def _accuracies(context: Context, gains: np.ndarray, noise: float = -math.inf) -> np.ndarray:
@@ -191,10 +191,10 @@ def _first_order_pass(
     sign, value = own.train.signed_log()
     estimate = Estimate(value + matrices.constant, *(own.interval_with(facing) & facing.interval()))
     sizes = np.r_[0.0, facing.log2_sizes[:-1]] + own.log2_sizes[::-1]
-    mismatch = math.log(2) * float(sizes.max() - facing.log2_sizes[-1]) if sign > 0 else math.inf
+    log_mismatch = math.log(2) * float(sizes.max() - facing.log2_sizes[-1]) if sign > 0 else math.inf
     theorem = log_theorem_bound(matrices, proved_growth(matrices, own))
-    typical = tuning.WARM_SENSITIVITY if context.warm else math.inf
-    found = first_order_pass(estimate, (plain,), plain.losses, mismatch, theorem, typical)
+    typical = tuning.WARM_SENSITIVITY if context.is_warm_lattice else math.inf
+    found = first_order_pass(estimate, (plain,), plain.losses, log_mismatch, theorem, typical)
     reading = _read(plain, upper)  # smaller pads would not help if these are small, and the rank sets the width
     is_tight = reading.overshoot < 1 and plain.capped and reading.noise < reading.share - 1
     return found._replace(summary=replace(found.summary, certificate=name, norms_are_tight=is_tight))

@@ -96,9 +96,9 @@ def shortest_rings(matrices: BlockStore, budget: Budget, most_kinds: int) -> Rin
     return rings.longer(budget) if rings.work_of(2, budget.memory / 2) < math.inf else None
 
 
-def shortest_rings_work(layout: CellLayout) -> float:
+def shortest_rings_work(cell_layout: CellLayout) -> float:
     """About the work of :func:`shortest_rings` where no two blocks are alike."""
-    return _ring_work(layout.shapes, 2, math.inf)
+    return _ring_work(cell_layout.shapes, 2, math.inf)
 
 
 def _summed(kind: _Kind, pairs: int, budget: Budget) -> Ring:

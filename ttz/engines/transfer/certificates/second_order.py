@@ -82,16 +82,16 @@ class SecondOrderPass(NamedTuple):
 
 
 def second_order_passes(
-    context: Context, gauged: Gauged, bounds: NormBounds, name: str, mismatch: float
+    context: Context, gauged: Gauged, bounds: NormBounds, name: str, log_mismatch: float
 ) -> Tasks[None]:
     """Tighten the norms while that saves more than it costs, and then sweep. Each pass is aimed by the one before.
 
-    The matrices must be kept. ``mismatch`` is that of the middle cut, as far as it is known.
+    The matrices must be kept. ``log_mismatch`` is that of the middle cut, as far as it is known.
     """
     fixed, is_forced = context.options.eps, context.options.certificate != "auto"
     mirrored = gauged.matrices.mirror_orders() is not None
     gauged = replace(gauged, max_rank=keeping_rank(gauged, context.budget, mirrored), trend=_graded(gauged.trend))
-    scale, last_work, last_radius = width_scale(gauged.matrices.n_blocks, mismatch), 0.0, math.inf
+    scale, last_work, last_radius = width_scale(gauged.matrices.n_blocks, log_mismatch), 0.0, math.inf
     while True:
         size_for = partial(_size, context, gauged, scale, last_work)
         while (step := bounds.tighter) is not None and _pays(step, bounds.slack, size_for):
@@ -123,21 +123,23 @@ def second_order_passes(
         gauged, last_work, last_radius = replace(gauged, trend=trend), summary.step_work, log_relative_radius
 
 
-def width_scale(blocks: int, mismatch: float) -> float:
+def width_scale(blocks: int, log_mismatch: float) -> float:
     """The expected width, over the square of the truncation error in the middle of the sweep."""
-    return tuning.SECOND_ORDER_WIDTH * blocks**2 * math.exp(min(max(mismatch, 0.0), _LARGEST_LOG))
+    return tuning.SECOND_ORDER_WIDTH * blocks**2 * math.exp(min(max(log_mismatch, 0.0), _LARGEST_LOG))
 
 
 def forecast(context: Context, gauged: Gauged, mirrored: bool) -> float:
     """About the work of a pass that reaches ``tol``, before the norms are known."""
-    eps = _aimed_eps(context, width_scale(gauged.matrices.n_blocks, gauged.mismatch))
-    costs = two_way_costs(residual_costs(gauged.plan), mirrored)
+    eps = _aimed_eps(context, width_scale(gauged.matrices.n_blocks, gauged.log_mismatch))
+    costs = two_way_costs(residual_costs(gauged.layout), mirrored)
     return _graded(gauged.trend).work_for(costs, eps * math.exp(-_PEAK * _grading(_TYPICAL_SLACK)))
 
 
 def _aimed_eps(context: Context, scale: float) -> float:
     """The truncation error in the middle of a sweep that reaches ``tol``."""
-    return clip_eps(math.sqrt(tuning.WIDTH_AIM * context.tol / scale), _SMALL_MODEL_EPS if context.is_small else _COARSEST, _FINEST)
+    return clip_eps(
+        math.sqrt(tuning.WIDTH_AIM * context.tol / scale), _SMALL_MODEL_EPS if context.is_small else _COARSEST, _FINEST
+    )
 
 
 def _graded(trend: Trend) -> Trend:
@@ -151,7 +153,7 @@ def _grading(slack: float) -> float:
 
 def _size(context: Context, gauged: Gauged, scale: float, last_work: float, slack: float) -> StepSize:
     """The next pass. Its ``eps`` is that at the peak of the rank. No pass aims at a width above one nat."""
-    costs = two_way_costs(residual_costs(gauged.plan), gauged.matrices.mirror_orders() is not None)
+    costs = two_way_costs(residual_costs(gauged.layout), gauged.matrices.mirror_orders() is not None)
     at_peak = math.exp(-_PEAK * _grading(slack))
     if context.options.eps is not None:
         return step_size(gauged.trend, costs, context.options.eps * at_peak, gauged.max_rank, math.inf)
@@ -193,12 +195,12 @@ def _second_order_pass(
     estimate = Estimate((value if sign > 0 else -math.inf) + matrices.constant, *proof.interval(norms))
     log_radius, log_noise = math.log(2) * log2_sum(proof.log2_terms(norms)), math.log(2) * proof.log2_noise
     met = [rights[0], *proof.met, lefts[-1]]
-    mismatches, error = mismatches_of(lefts, rights, met), math.inf
+    log_mismatches, error = mismatches_of(lefts, rights, met), math.inf
     if sign > 0 and np.isfinite(own := changes(proof.through, met)).all():
         error = _likely_error(np.array(backward.losses[::-1]), np.array(forward.losses), *np.abs(own))
     one_sided, growth = log_ratio(lefts[-1]) + matrices.constant, proved_growth(matrices, proof.forward)
     theorem = moved_bound(log_theorem_bound(matrices, growth), one_sided, estimate.log_z)
-    summary = summarised(estimate, (backward, forward), error, float(mismatches.max()), theorem)
+    summary = summarised(estimate, (backward, forward), error, float(log_mismatches.max()), theorem)
     summary = replace(
         summary,
         certificate=name,
@@ -207,7 +209,9 @@ def _second_order_pass(
         norms_are_tight=estimate.width < 1,
     )
     log_relative_radius = max(log_radius, log_noise) - value if sign > 0 else math.inf
-    return SecondOrderPass(Pass(summary, (backward, forward), mismatches), log_relative_radius, log_noise > log_radius)
+    return SecondOrderPass(
+        Pass(summary, (backward, forward), log_mismatches), log_relative_radius, log_noise > log_radius
+    )
 
 
 def _likely_error(behind: np.ndarray, ahead: np.ndarray, by_backward: np.ndarray, by_forward: np.ndarray) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.engines.transfer import tuning
-from ttz.engines.transfer.layout.plan import SweepPlan
+from ttz.engines.transfer.layout.sweep_layout import Layout
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS
 from ttz.engines.transfer.sweep.passes import Pass
 from ttz.engines.transfer.sweep.trains import closed
@@ -49,10 +49,10 @@ class _Squares:
         return (self._behind @ core.reshape(len(core), -1)).reshape(core.shape)
 
 
-def block_balance_work(plan: SweepPlan, rank: int) -> float:
+def block_balance_work(layout: Layout, rank: int) -> float:
     """The work of :func:`block_balanced` with trains of this rank."""
-    left, before, after, right = plan.layout.shapes.T.astype(float)
-    flops = 20 * (after * (before * left * right * np.maximum(left, right) + min(rank, plan.full_rank) ** 3)).sum()
+    left, before, after, right = layout.cells.shapes.T.astype(float)
+    flops = 20 * (after * (before * left * right * np.maximum(left, right) + min(rank, layout.full_rank) ** 3)).sum()
     return tuning.BLOCK_BALANCE_TURNS * (100 * prices.CALL * len(left) + flops * prices.FLOP)
 
 
@@ -68,7 +68,7 @@ def block_balanced(found: Pass, budget: Budget) -> np.ndarray:
         for side in facing_trains(backward, forward)
     )
     weights = [[np.ones(core.shape[2]) for core in cores if core.shape[2] > 1] for cores in blocks]
-    cuts, work = list(range(1, len(blocks))), block_balance_work(found.gauged.plan, found.summary.rank)
+    cuts, work = list(range(1, len(blocks))), block_balance_work(found.gauged.layout, found.summary.rank)
     for _ in range(tuning.BLOCK_BALANCE_TURNS):
         for b in cuts if not (budget.timed and budget.exhausted) else ():
             before = _Squares(blocks[b - 1]), _Squares(lefts[b])

@@ -9,8 +9,8 @@ from ttz.core.proof.interval import Interval
 from ttz.engines.transfer import tuning
 from ttz.engines.transfer.context import Context
 from ttz.engines.transfer.gauge.fill import split_tables
-from ttz.engines.transfer.gauge.weights import filled, levelled
-from ttz.engines.transfer.layout.plan import SweepPlan
+from ttz.engines.transfer.gauge.weights import fill_matrices, message_gauge
+from ttz.engines.transfer.layout.sweep_layout import Layout
 from ttz.engines.transfer.sweep.gauged import Gauged
 from ttz.engines.transfer.tasks import Task
 from ttz.graph.local.convex import ConvexMessages, convex_setup
@@ -58,15 +58,15 @@ class ConvexGauge:
         work = _SETUPS_IN_A_ROUND * setup if self._messages is None else _LEAST_SWEEPS * self._messages.work
         return Task("setup", "convex messages", min(work, limit), self._run, limit, least_work=2 * setup)
 
-    def matrices(self, plan: SweepPlan, restart_id: int) -> tuple[Gauged, np.ndarray | None]:
+    def matrices(self, layout: Layout, restart_id: int) -> tuple[Gauged, np.ndarray | None]:
         """The matrices in the messages' gauge, and its log mode weights; in the even gauge if none were run."""
         context, weights = self._context, None
-        split = split_tables(context.graph, plan)
-        if self._messages is not None and plan.cut_bits:
+        split = split_tables(context.graph, layout)
+        if self._messages is not None and layout.cut_bits:
             cap = _LEAST_CAP + _CAP_FOR_EACH_NAT * min(context.coupling.span, _LARGEST_SPAN)
-            weights = levelled(split, plan, self._messages.messages(), cap)
-        matrices = filled(split, plan, context.budget, weights)
-        return context.gauged(plan, matrices, "even" if weights is None else "convex", restart_id), weights
+            weights = message_gauge(split, layout, self._messages.messages(), cap)
+        matrices = fill_matrices(split, layout, context.budget, weights)
+        return context.gauged(layout, matrices, "even" if weights is None else "convex", restart_id), weights
 
     def _run(self, limit: float) -> Estimate | None:
         graph, budget = self._context.graph, self._context.budget

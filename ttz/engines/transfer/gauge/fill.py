@@ -12,7 +12,7 @@ import numpy as np
 from ttz.engines.transfer.gauge import tuning
 from ttz.engines.transfer.gauge.halves import EvenSplit
 from ttz.engines.transfer.layout.network import Legs
-from ttz.engines.transfer.layout.plan import SweepPlan
+from ttz.engines.transfer.layout.sweep_layout import Layout
 from ttz.engines.transfer.proof.tables import LogTables
 from ttz.engines.transfer.sweep.blocks import BlockStore
 from ttz.graph.local.messages import Messages
@@ -34,13 +34,13 @@ class SplitTables(NamedTuple):
     halved: dict[int, np.ndarray]
 
 
-def split_tables(graph: FactorGraph, plan: SweepPlan, even: bool = True) -> SplitTables:
+def split_tables(graph: FactorGraph, layout: Layout, even: bool = True) -> SplitTables:
     """Build the log tables of a layout, and make its splits.
 
     With ``even``, pair tables are split by :class:`EvenSplit` where possible. Any other split copies the variable.
     """
-    tables, halved = LogTables(graph, plan.network.recipes), {}
-    for s, axis in plan.network.splits:
+    tables, halved = LogTables(graph, layout.network.recipes), {}
+    for s, axis in layout.network.splits:
         if even and tables.logs[s].ndim == 3 and len(tables.logs[s]) <= tuning.MOST_SPLIT_STATES:
             tables.level(s)
             halved[s] = tables.split(s, axis, EvenSplit(tables.logs[s]).halves())
@@ -51,7 +51,7 @@ def split_tables(graph: FactorGraph, plan: SweepPlan, even: bool = True) -> Spli
 
 def make_matrices(
     split: SplitTables,
-    plan: SweepPlan,
+    layout: Layout,
     memory: float,
     levels: np.ndarray | None = None,
     gauge: np.ndarray | None = None,
@@ -64,7 +64,7 @@ def make_matrices(
     tables = split.tables
     span = max(_span(logs) for logs in tables.logs)
     if levels is not None or span > tuning.COLD_RANGE:
-        legs = plan.legs()
+        legs = layout.legs()
         shifts = np.zeros(len(legs.node_states))
         if levels is not None:
             shifts[legs.before_mode] += levels
@@ -76,15 +76,15 @@ def make_matrices(
             for axis, shift in enumerate(stack_shifts):
                 if shift.any():
                     tables.shift(s, axis, shift)
-    return BlockStore(plan.layout, tables.weights(), split.halved, memory, gauge)
+    return BlockStore(layout.cells, tables.weights(), split.halved, memory, gauge)
 
 
-def mode_messages(tables: LogTables, plan: SweepPlan, messages: Messages) -> tuple[np.ndarray, np.ndarray]:
+def mode_messages(tables: LogTables, layout: Layout, messages: Messages) -> tuple[np.ndarray, np.ndarray]:
     """Translate ``messages`` on the factor graph into the log messages that reach each mode from before and after it.
 
     Returns two mode arrays. They are the product-state approximations of the trains on the two sides of each cut.
     """
-    network, legs = plan.network, plan.legs()
+    network, legs = layout.network, layout.legs()
     leg_messages = np.zeros(len(legs.node_states))
     to_label = legs.by_stack(leg_messages)  # by stack and axis: what each table sends to that label
 

@@ -8,7 +8,7 @@ from ttz.engines.transfer import tuning
 from ttz.engines.transfer.context import Context
 from ttz.engines.transfer.gauge.block_balance import block_balance_work, block_balanced
 from ttz.engines.transfer.gauge.weights import balance_work, balanced, fill_work
-from ttz.engines.transfer.layout.plan import SweepPlan, largest_rank
+from ttz.engines.transfer.layout.sweep_layout import Layout, largest_rank
 from ttz.engines.transfer.sweep.gauged import Gauged
 from ttz.engines.transfer.sweep.passes import Pass
 from ttz.engines.transfer.sweep.sweep import Limit
@@ -22,7 +22,7 @@ _COLD_EPS = 1e-12
 
 
 def probe_task(context: Context, gauged: Gauged) -> Task:
-    work = _probe_work(context, gauged.plan)
+    work = _probe_work(context, gauged.layout)
     least = work if context.evidence.passes else 0.0
     return Task("setup", f"probe the {gauged.gauge} gauge", work, partial(run_probe, context, gauged), math.inf, least)
 
@@ -34,7 +34,7 @@ def run_probe(context: Context, gauged: Gauged, limit: float, for_the_value: boo
         eps = options.eps
     elif for_the_value and not options.certify and not context.coupling.halvings:
         eps = clip_eps(tuning.VALUE_AIM * context.goal, COARSEST_VALUE_EPS, _COLD_EPS)
-    capped = replace(gauged, max_rank=min(gauged.max_rank, _probe_rank(context, gauged.plan)))
+    capped = replace(gauged, max_rank=min(gauged.max_rank, _probe_rank(context, gauged.layout)))
     return two_way_pass(capped, eps, context.budget, Limit.within(limit, context.budget))
 
 
@@ -49,36 +49,36 @@ def balancing_task(context: Context, found: Pass) -> Task:
     Large weights on rare states magnify a certificate's pads, so only a cold model is levelled in full.
     """
     old, budget = found.gauged, context.budget
-    slight = 0.1 if context.options.certify and context.coupling.halvings < 2 else 0.0
+    negligible_share = 0.1 if context.options.certify and context.coupling.halvings < 2 else 0.0
 
     def run(_: float) -> tuple[Gauged, float]:
-        weights, gain = balanced(found, budget, slight)
-        budget.spend(old.plan.build_work)
-        new = context.gauged(old.plan, old.matrices.in_gauge(weights), "balanced", old.lineage)
+        weights, gain = balanced(found, budget, negligible_share)
+        budget.spend(old.layout.build_work)
+        new = context.gauged(old.layout, old.matrices.in_gauge(weights), "balanced", old.restart_id)
         return replace(new, graph=old.graph, walls=old.walls, trend=found.summary.trend), gain
 
-    work = balance_work(old.plan, found.summary.rank) + old.plan.build_work
+    work = balance_work(old.layout, found.summary.rank) + old.layout.build_work
     return Task("setup", "balance the gauge", work, run, least_work=work + found.summary.work)
 
 
-def work_of_round(context: Context, plan: SweepPlan) -> float:
+def work_of_round(context: Context, layout: Layout) -> float:
     """The work of filling the matrices, probing them and balancing their gauge."""
-    balancing = balance_work(plan, _probe_rank(context, plan))
-    return fill_work(context.graph, plan) + _probe_work(context, plan) + balancing
+    balancing = balance_work(layout, _probe_rank(context, layout))
+    return fill_work(context.graph, layout) + _probe_work(context, layout) + balancing
 
 
-def _probe_rank(context: Context, plan: SweepPlan) -> int:
-    most = min(round(tuning.PROBE_RANK), plan.rank_for_memory(context.budget.memory / 8, keep=True))
-    return largest_rank(plan.work, max(tuning.PROBE_WORK, 2 * plan.work(1)), most)
+def _probe_rank(context: Context, layout: Layout) -> int:
+    most = min(round(tuning.PROBE_RANK), layout.rank_for_memory(context.budget.memory / 8, keep=True))
+    return largest_rank(layout.work, max(tuning.PROBE_WORK, 2 * layout.work(1)), most)
 
 
-def _probe_work(context: Context, plan: SweepPlan) -> float:
-    return 2 * (1 + OVERLAPS) * plan.work(_probe_rank(context, plan))
+def _probe_work(context: Context, layout: Layout) -> float:
+    return 2 * (1 + OVERLAPS) * layout.work(_probe_rank(context, layout))
 
 
 def rebalanced(context: Context, gauged: Gauged) -> Tasks[Gauged]:
     """One round of balancing; unless that was done, or the options forbid it."""
-    if context.options.gauge != "auto" or gauged.gauge == "balanced" or not gauged.plan.cut_bits:
+    if context.options.gauge != "auto" or gauged.gauge == "balanced" or not gauged.layout.cut_bits:
         return gauged
     found = yield replace(probe_task(context, gauged), purpose="proof")
     return (yield replace(balancing_task(context, found), purpose="proof"))[0]
@@ -86,14 +86,14 @@ def rebalanced(context: Context, gauged: Gauged) -> Tasks[Gauged]:
 
 def balanced_with_blocks(context: Context, gauged: Gauged) -> Tasks[Gauged]:
     """A gauge that also keeps the blocks' norms small; unless the options forbid it, or the blocks are not kept."""
-    if context.options.gauge not in ("auto", "balanced") or not gauged.plan.cut_bits or not gauged.matrices.kept:
+    if context.options.gauge not in ("auto", "balanced") or not gauged.layout.cut_bits or not gauged.matrices.kept:
         return gauged
     found = yield replace(probe_task(context, gauged), purpose="proof")
 
     def run(_: float) -> Gauged:
         matrices = gauged.matrices.in_gauge(block_balanced(found, context.budget))
-        context.budget.spend(gauged.plan.build_work)
+        context.budget.spend(gauged.layout.build_work)
         return replace(measured(gauged, found), matrices=matrices, gauge="balanced")
 
-    work = block_balance_work(gauged.plan, found.summary.rank) + gauged.plan.build_work
+    work = block_balance_work(gauged.layout, found.summary.rank) + gauged.layout.build_work
     return (yield Task("proof", "balance the blocks", work, run, least_work=2 * work))

@@ -7,25 +7,28 @@ from functools import partial
 
 import numpy as np
 
-from ttz.core.proof.estimate import Estimate
-from ttz.core.proof.interval import Interval
 from ttz.engines.transfer import tuning
-from ttz.engines.transfer.context import TYPICAL_RANK, Context, plan_for
+from ttz.engines.transfer.context import TYPICAL_RANK, Context, layout_for
 from ttz.engines.transfer.evidence import has_lost_a_phase
 from ttz.engines.transfer.gauge.convex import ConvexGauge
 from ttz.engines.transfer.gauge.fill import split_tables
 from ttz.engines.transfer.gauge.probes import balancing_task, measured, probe_task, run_probe, work_of_round
-from ttz.engines.transfer.gauge.weights import balanced, bp_matrices, fill_work, filled, levelled, plain_matrices
-from ttz.engines.transfer.layout.plan import COLUMN_STATES, SweepPlan
+from ttz.engines.transfer.gauge.weights import (
+    balanced,
+    bp_matrices,
+    fill_matrices,
+    fill_work,
+    plain_matrices,
+)
+from ttz.engines.transfer.layout.sweep_layout import COLUMN_STATES, Layout
 from ttz.engines.transfer.layout.walls import add_walls
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS
 from ttz.engines.transfer.sweep.gauged import Gauged, Summary
 from ttz.engines.transfer.sweep.passes import Pass
 from ttz.engines.transfer.tasks import Task, Tasks
 from ttz.engines.transfer.values import value_task
-from ttz.graph.local.convex import ConvexMessages, convex_setup
+from ttz.graph.local.convex import convex_setup
 from ttz.graph.local.messages import sweep_work
-from ttz.graph.proof.bounds import state_lower
 
 _WITHIN_ONE_PASS = 100.0
 """A value whose error is within this factor of the goal is mended by a higher rank, and not by a better gauge."""
@@ -64,36 +67,36 @@ class GaugeSearch:
 
     def __init__(self, context: Context) -> None:
         self._context, options, coupling = context, context.options, context.coupling
-        self._learns = options.gauge in ("auto", "balanced") and context.plan.cut_bits > 0
+        self._learns = options.gauge in ("auto", "balanced") and context.layout.cut_bits > 0
         # Walls are local defects: unless they are cold, belief propagation is not misled on them.
         self._ordered = coupling.halvings > 0 or (coupling.ordered and context.walls is None)
         self._convex = ConvexGauge(context)
         self._log_mode_weights: np.ndarray | None = None
-        """Those that the convex messages gave for the latest plan."""
+        """Those that the convex messages gave for the latest layout."""
         self._restart_id = next(context.restart_ids)
         self._restarts: list[Callable[[Gauged], Tasks[Gauged]]] = []
 
     def opening(self) -> Tasks[Gauged]:
         """The gauge that the options name, or that messages give."""
         context, gauge = self._context, self._context.options.gauge
-        graph, plan, budget = context.graph, context.plan, context.budget
+        graph, layout, budget = context.graph, context.layout, context.budget
         if gauge in ("auto", "balanced"):
             gauge = "convex" if self._ordered else "bp"
-        if gauge == "convex" and plan.cut_bits and budget.affords(0.0, 2 * convex_setup(graph)[1]):
+        if gauge == "convex" and layout.cut_bits and budget.affords(0.0, 2 * convex_setup(graph)[1]):
             yield self._convex.task(tuning.MESSAGE_WORK)
-            return (yield self._filling_task(plan))
+            return (yield self._filling_task(layout))
         gauge = "even" if gauge == "convex" else gauge
 
         def fill(_: float) -> Gauged:
             if gauge == "bp" and context.coupling.hard and not self._ordered:
                 # Constraints carry the boundary's influence far inside, and the messages must get there.
                 sweeps = tuning.OTHER_SWEEPS * math.sqrt(graph.n_variables) if context.has_wide_tables else _BP_SWEEPS
-                matrices = bp_matrices(graph, plan, budget, math.ceil(sweeps), tuning.MOST_LOG_WEIGHT)
+                matrices = bp_matrices(graph, layout, budget, math.ceil(sweeps), tuning.MOST_LOG_WEIGHT)
             else:
-                matrices = plain_matrices(graph, plan, budget, gauge)
-            return context.gauged(plan, matrices, gauge, self._restart_id)
+                matrices = plain_matrices(graph, layout, budget, gauge)
+            return context.gauged(layout, matrices, gauge, self._restart_id)
 
-        work = fill_work(graph, plan) + (_BP_SWEEPS * sweep_work(graph) if gauge == "bp" else 0.0)
+        work = fill_work(graph, layout) + (_BP_SWEEPS * sweep_work(graph) if gauge == "bp" else 0.0)
         return (yield Task("setup", f"fill the matrices in the {gauge} gauge", work, fill))
 
     def improved(self, gauged: Gauged) -> Tasks[Gauged]:
@@ -117,9 +120,9 @@ class GaugeSearch:
         del found
         if not is_safe:
             cold = context.coupling.halvings > 0
-            self._restarts += [self._with_added_walls] * (cold and context.plane and context.walls is None)
-            self._restarts += [partial(self._annealed, context.plan)] * cold
-            self._restarts += [partial(self._laid_out_anew, 1, False)] * (context.plan.directions > 1)
+            self._restarts += [self._with_added_walls] * (cold and context.has_narrow_cuts and context.walls is None)
+            self._restarts += [partial(self._annealed, context.layout)] * cold
+            self._restarts += [partial(self._laid_out_anew, 1, False)] * (context.layout.directions > 1)
             self._restarts += [partial(self._laid_out_anew, 0, True)] * cold
         while self.has_restart(best) and not self._is_fine(best.probe, tuning.USABLE_MISMATCH):
             best = yield from self.restarted(best)
@@ -147,18 +150,21 @@ class GaugeSearch:
         if not self._ordered:
             return True
         is_enough = not self._context.options.certify and not self._context.coupling.halvings
-        is_enough &= first.mismatch < tuning.BEARABLE_MISMATCH and first.error < 1
+        is_enough &= first.log_mismatch < tuning.BEARABLE_MISMATCH and first.error < 1
         return self._convex.is_sum_product and (is_enough or self._is_fine(first, tuning.POOR_MISMATCH))
 
-    def _is_fine(self, probe: Summary | None, mismatch: float) -> bool:
+    def _is_fine(self, probe: Summary | None, log_mismatch: float) -> bool:
         if probe is None:
             return False
-        return probe.mismatch < mismatch + tuning.MISMATCH_FOR_EACH_BIT * probe.plan.cut_bits and probe.error < self._rough_error
+        return (
+            probe.log_mismatch < log_mismatch + tuning.MISMATCH_FOR_EACH_BIT * probe.layout.cut_bits
+            and probe.error < self._rough_error
+        )
 
     def _is_confirmed(self) -> bool:
         evidence = self._context.evidence
-        gaps = ((one.lineage, max(one.error, abs(one.log_z - evidence.verdict.log_z))) for one in evidence.passes)
-        return len({lineage for lineage, gap in gaps if gap < self._rough_error}) > 1
+        gaps = ((one.restart_id, max(one.error, abs(one.log_z - evidence.verdict.log_z))) for one in evidence.passes)
+        return len({restart_id for restart_id, gap in gaps if gap < self._rough_error}) > 1
 
     def _probed(self, best: Gauged, candidate: Gauged) -> Tasks[tuple[Gauged, Pass]]:
         """Measure a candidate. Returns the better of the two, and the candidate's pass."""
@@ -166,23 +172,27 @@ class GaugeSearch:
         is_better = best.probe is None or _is_better(found.summary, best.probe, self._context.evidence.verdict.floor)
         return measured(candidate, found) if is_better else best, found
 
-    def _convex_matrices(self, plan: SweepPlan) -> Gauged:
-        gauged, self._log_mode_weights = self._convex.matrices(plan, self._restart_id)
+    def _convex_matrices(self, layout: Layout) -> Gauged:
+        gauged, self._log_mode_weights = self._convex.matrices(layout, self._restart_id)
         return gauged
 
-    def _filling_task(self, plan: SweepPlan) -> Task:
-        work = fill_work(self._context.graph, plan)
-        return Task("setup", "fill the matrices", work, lambda _: self._convex_matrices(plan))
+    def _filling_task(self, layout: Layout) -> Task:
+        work = fill_work(self._context.graph, layout)
+        return Task("setup", "fill the matrices", work, lambda _: self._convex_matrices(layout))
 
     def _converged(self, best: Gauged, found: Pass) -> Tasks[tuple[Gauged, Pass]]:
         """More sweeps of the messages if they were cut short. Then, if the sides still differ, max-product messages.
 
         Where two domains are nearly tied, sum-product messages hold a mixture of both, which fits neither.
         """
-        convex, plan, limit = self._convex, best.plan, tuning.MESSAGE_WORK
-        while (mismatch := found.summary.mismatch) > tuning.POOR_MISMATCH:
+        convex, layout, limit = self._convex, best.layout, tuning.MESSAGE_WORK
+        while (log_mismatch := found.summary.log_mismatch) > tuning.POOR_MISMATCH:
             if convex.has_ended:
-                if mismatch < tuning.BEARABLE_MISMATCH or not convex.is_sum_product or self._context.has_wide_tables:
+                if (
+                    log_mismatch < tuning.BEARABLE_MISMATCH
+                    or not convex.is_sum_product
+                    or self._context.has_wide_tables
+                ):
                     break
                 convex.use_max_product()
                 self._restart_id = next(self._context.restart_ids)
@@ -190,8 +200,8 @@ class GaugeSearch:
             yield convex.task(limit)
             if convex.sweeps == sweeps:
                 break
-            best, latest = yield from self._probed(best, (yield self._filling_task(plan)))
-            if convex.has_ended and not convex.is_sum_product and latest.summary.mismatch > mismatch:
+            best, latest = yield from self._probed(best, (yield self._filling_task(layout)))
+            if convex.has_ended and not convex.is_sum_product and latest.summary.log_mismatch > log_mismatch:
                 self._log_mode_weights = weights
                 break
             found = latest
@@ -199,10 +209,12 @@ class GaugeSearch:
 
     def _balanced(self, best: Gauged, found: Pass, forced: bool = False) -> Tasks[tuple[Gauged, Summary]]:
         """Rounds of balancing, from the gauge of ``found`` on. Returns the best matrices, and the last pass."""
-        context, bits = self._context, found.gauged.plan.cut_bits
-        good = (tuning.GOOD_MISMATCH if self._ordered else tuning.POOR_MISMATCH) + tuning.MISMATCH_FOR_EACH_BIT / 2 * bits
+        context, bits = self._context, found.gauged.layout.cut_bits
+        good = (
+            tuning.GOOD_MISMATCH if self._ordered else tuning.POOR_MISMATCH
+        ) + tuning.MISMATCH_FOR_EACH_BIT / 2 * bits
         for _ in range(_BALANCING_ROUNDS):
-            before = found.summary.mismatch
+            before = found.summary.log_mismatch
             can_anneal = context.coupling.halvings > 0 and found.gauged.matrices.gauge is None
             if not forced and (before < good or (can_anneal and tuning.HOPELESS_MISMATCH < before < math.inf)):
                 break
@@ -213,12 +225,12 @@ class GaugeSearch:
                 break
             best, found = yield from self._probed(replace(best, probe=None) if forced else best, candidate)
             forced = False
-            if found.summary.mismatch < tuning.POOR_MISMATCH or before - _LEAST_GAIN <= found.summary.mismatch:
+            if found.summary.log_mismatch < tuning.POOR_MISMATCH or before - _LEAST_GAIN <= found.summary.log_mismatch:
                 break
         return best, found.summary
 
-    def _annealed(self, plan: SweepPlan, best: Gauged) -> Tasks[Gauged]:
-        """Learn the gauge at a high temperature, where nothing is lost, and carry it down by halving the temperature."""
+    def _annealed(self, layout: Layout, best: Gauged) -> Tasks[Gauged]:
+        """Learn the gauge at a high temperature, where nothing is lost, and carry it down in halving steps."""
         context, graph, log_mode_weights = self._context, self._context.graph, self._log_mode_weights
         weights, reliable = None, []
         self._restart_id = next(self._context.restart_ids)
@@ -226,14 +238,14 @@ class GaugeSearch:
         def at_scale(scale: float, weights: np.ndarray | None) -> Gauged:
             scaled = graph if scale == 1 else graph.with_tables([group.tables * scale for group in graph.groups])
             own = None if log_mode_weights is None else log_mode_weights * scale
-            matrices = filled(split_tables(scaled, plan), plan, context.budget, own, weights)
-            return context.gauged(plan, matrices, "balanced", self._restart_id)
+            matrices = fill_matrices(split_tables(scaled, layout), layout, context.budget, own, weights)
+            return context.gauged(layout, matrices, "balanced", self._restart_id)
 
         def learn(scale: float, weights: np.ndarray | None, limit: float) -> tuple[Summary, np.ndarray]:
             found = run_probe(context, at_scale(scale, weights), limit, for_the_value=False)
             return found.summary, np.maximum(balanced(found, context.budget)[0] ** 2, 2.0**-GAUGE_BITS)
 
-        work = work_of_round(context, plan)
+        work = work_of_round(context, layout)
         for scale in 0.5 ** np.arange(context.coupling.halvings, 0, -1.0):
             action, run = f"learn the gauge at {1 / scale:.0f} times the temperature", partial(learn, scale, weights)
             hotter, weights = yield Task("setup", action, work, run, math.inf, least_work=work)
@@ -241,7 +253,7 @@ class GaugeSearch:
                 reliable.append((scale, hotter.log_z, _ERROR_MARGIN * error + _LEAST_MARGIN))
                 if len(reliable) > 1:
                     context.evidence.note_weight(graph.constant + _extrapolated(*reliable[-2:]))
-        candidate = yield Task("setup", "fill the matrices", fill_work(graph, plan), lambda _: at_scale(1, weights))
+        candidate = yield Task("setup", "fill the matrices", fill_work(graph, layout), lambda _: at_scale(1, weights))
         return (yield from self._balanced(*(yield from self._probed(best, candidate))))[0]
 
     def _with_added_walls(self, best: Gauged) -> Tasks[Gauged]:
@@ -257,12 +269,14 @@ class GaugeSearch:
         def lay_out(_: float) -> Context | None:
             if (walls := add_walls(context.graph, budget)) is None:
                 return None
-            plan = plan_for(walls.pruned.graph, context.options, budget)
-            fits = plan.work(TYPICAL_RANK) <= tuning.ADDED_WALLS_WORK * context.plan.work(TYPICAL_RANK)
-            return replace(context, graph=walls.pruned.graph, walls=walls, plan=plan) if fits else None
+            layout = layout_for(walls.pruned.graph, context.options, budget)
+            fits = layout.work(TYPICAL_RANK) <= tuning.ADDED_WALLS_WORK * context.layout.work(TYPICAL_RANK)
+            return replace(context, graph=walls.pruned.graph, walls=walls, layout=layout) if fits else None
 
-        work = work_of_round(context, context.plan)
-        if (other := (yield Task("setup", "add the domain walls", work, lay_out, least_work=_ROUNDS_IN_A_SEARCH * work))) is None:
+        work = work_of_round(context, context.layout)
+        if (
+            other := (yield Task("setup", "add the domain walls", work, lay_out, least_work=_ROUNDS_IN_A_SEARCH * work))
+        ) is None:
             return best
         search = GaugeSearch(other)
         found = yield from search.improved((yield from search.opening()))
@@ -273,21 +287,21 @@ class GaugeSearch:
     def _laid_out_anew(self, direction: int, wide: bool, best: Gauged) -> Tasks[Gauged]:
         """Start again in another direction, or with ``wide`` columns."""
         context = self._context
-        is_needed = best.mismatch >= 2 * tuning.POOR_MISMATCH
+        is_needed = best.log_mismatch >= 2 * tuning.POOR_MISMATCH
         if wide and not (is_needed and best.max_rank >= COLUMN_STATES and context.budget.memory >= _WIDE_COLUMN_BYTES):
             return best
         self._restart_id = next(self._context.restart_ids)
 
         def lay_out(_: float) -> Gauged:
-            return self._convex_matrices(plan_for(context.graph, context.options, context.budget, direction, wide))
+            return self._convex_matrices(layout_for(context.graph, context.options, context.budget, direction, wide))
 
-        work = (_ROUNDS_IN_A_SEARCH if wide else 1) * work_of_round(context, context.plan)
+        work = (_ROUNDS_IN_A_SEARCH if wide else 1) * work_of_round(context, context.layout)
         action = "lay out wider columns" if wide else "lay out another direction"
         if (candidate := (yield Task("setup", action, work, lay_out, least_work=2 * work))) is None:
             return best
         best, last = yield from self._balanced(*(yield from self._probed(best, candidate)))
         if context.coupling.halvings and not self._is_fine(last, tuning.POOR_MISMATCH):
-            best = yield from self._annealed(candidate.plan, best)
+            best = yield from self._annealed(candidate.layout, best)
         return best
 
 
@@ -297,8 +311,8 @@ def _is_better(new: Summary, old: Summary, floor: float) -> bool:
         return not lost
     ratio = (new.error + _NEGLIGIBLE_ERROR) / (old.error + _NEGLIGIBLE_ERROR)
     if not 1 / _WITHIN_ONE_PASS < ratio < _WITHIN_ONE_PASS and new.rank >= old.rank:
-        return new.error < old.error or new.mismatch < old.mismatch - tuning.POOR_MISMATCH
-    return new.mismatch <= old.mismatch
+        return new.error < old.error or new.log_mismatch < old.log_mismatch - tuning.POOR_MISMATCH
+    return new.log_mismatch <= old.log_mismatch
 
 
 def _extrapolated(hot: tuple[float, float, float], cool: tuple[float, float, float]) -> float:

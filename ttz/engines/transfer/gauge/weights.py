@@ -2,7 +2,7 @@
 
 With L and R the trains on the two sides of a cut, a truncation error there reaches Z magnified by up to
 ||L|| ||R|| / <L, R>. That *mismatch* is 1 when the two are alike, and huge in a cold model whose two sides prefer
-different states. A gauge multiplies L by weights and divides R by them, so as to make them alike. :func:`levelled`
+different states. A gauge multiplies L by weights and divides R by them, so as to make them alike. :func:`message_gauge`
 finds the weights from local messages, before any sweep, and :func:`balanced` from the trains of a sweep each way.
 """
 
@@ -14,7 +14,7 @@ from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.engines.transfer.gauge import tuning
 from ttz.engines.transfer.gauge.fill import SplitTables, make_matrices, mode_messages, split_tables
-from ttz.engines.transfer.layout.plan import SweepPlan
+from ttz.engines.transfer.layout.sweep_layout import Layout
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS
 from ttz.engines.transfer.proof.train import Train
 from ttz.engines.transfer.sweep.blocks import BlockStore
@@ -34,96 +34,98 @@ _TINY = 1e-300
 """Keeps a divisor above zero."""
 
 
-def plain_matrices(graph: FactorGraph, plan: SweepPlan, budget: Budget, gauge: str) -> BlockStore:
+def plain_matrices(graph: FactorGraph, layout: Layout, budget: Budget, gauge: str) -> BlockStore:
     """The transfer matrices in one of the gauges that need no search: ``"none"``, ``"even"`` or ``"bp"``."""
     if gauge == "bp":
-        return bp_matrices(graph, plan, budget, tuning.BP_ITERATIONS, tuning.BP_MOST_LEVEL, tuning.BP_LOOSE_TOLERANCE)
-    return filled(split_tables(graph, plan, even=gauge != "none"), plan, budget)
+        return bp_matrices(graph, layout, budget, tuning.BP_ITERATIONS, tuning.BP_MOST_LEVEL, tuning.BP_LOOSE_TOLERANCE)
+    return fill_matrices(split_tables(graph, layout, even=gauge != "none"), layout, budget)
 
 
-def filled(
+def fill_matrices(
     split: SplitTables,
-    plan: SweepPlan,
+    layout: Layout,
     budget: Budget,
     levels: np.ndarray | None = None,
     gauge: np.ndarray | None = None,
 ) -> BlockStore:
     """The transfer matrices of :func:`make_matrices`, with :func:`fill_work` spent from the budget."""
-    budget.spend(fill_work(split.graph, plan))
-    return make_matrices(split, plan, budget.memory, levels, gauge)
+    budget.spend(fill_work(split.graph, layout))
+    return make_matrices(split, layout, budget.memory, levels, gauge)
 
 
-def fill_work(graph: FactorGraph, plan: SweepPlan) -> float:
+def fill_work(graph: FactorGraph, layout: Layout) -> float:
     """The nominal seconds of splitting a graph's tables and building its transfer matrices once."""
     entries = sum(group.tables.size for group in graph.groups)
-    return plan.build_work + 100 * prices.CALL * len(graph.groups) + entries * (4 * prices.FUNCTION + 60 * prices.ENTRY)
+    return (
+        layout.build_work + 100 * prices.CALL * len(graph.groups) + entries * (4 * prices.FUNCTION + 60 * prices.ENTRY)
+    )
 
 
 def bp_matrices(
-    graph: FactorGraph, plan: SweepPlan, budget: Budget, sweeps: int, cap: float, step_tol: float | None = None
+    graph: FactorGraph, layout: Layout, budget: Budget, sweeps: int, cap: float, step_tol: float | None = None
 ) -> BlockStore:
-    """The transfer matrices in the gauge that :func:`levelled` makes, with ``cap``, from belief propagation.
+    """The transfer matrices in the gauge that :func:`message_gauge` makes, with ``cap``, from belief propagation.
 
     That runs for up to ``sweeps`` iterations, or until its messages move by less than ``step_tol``, which by default is
     ``tuning.BP_TOLERANCE``. If they are uniform, only the even splits are applied.
     """
     messages = None
-    if plan.cut_bits:
+    if layout.cut_bits:
         tolerance = tuning.BP_TOLERANCE if step_tol is None else step_tol
         with budget.at_most(tuning.BP_SHARE * budget.remaining):
             messages = belief_propagation(
                 graph, budget, max_sweeps=sweeps, step_tol=tolerance, damping=tuning.BP_DAMPING
             )
-    split = split_tables(graph, plan)
+    split = split_tables(graph, layout)
     if messages and messages.sweeps and any(sent.min() < -_FLAT for group in messages.to_variable for sent in group):
-        return filled(split, plan, budget, levelled(split, plan, messages, cap))
-    return filled(split, plan, budget)
+        return fill_matrices(split, layout, budget, message_gauge(split, layout, messages, cap))
+    return fill_matrices(split, layout, budget)
 
 
-def levelled(split: SplitTables, plan: SweepPlan, messages: Messages, cap: float) -> np.ndarray:
+def message_gauge(split: SplitTables, layout: Layout, messages: Messages, cap: float) -> np.ndarray:
     """The log weight on each state of each mode that makes the messages from its two sides equal.
 
     It is half the difference of their logs. Each is first raised to within ``2 * cap`` of its peak, so that no weight
     is above ``cap`` in size. The result is the ``levels`` of :func:`make_matrices`.
     """
-    offsets = plan.legs().mode_offsets
+    offsets = layout.legs().mode_offsets
     starts, counts = offsets[:-1], np.diff(offsets)
     before, after = (
         np.maximum(side - np.repeat(np.maximum.reduceat(side, starts), counts), -2 * cap)
-        for side in mode_messages(split.tables, plan, messages)
+        for side in mode_messages(split.tables, layout, messages)
     )
     return (after - before) / 2
 
 
-def balance_work(plan: SweepPlan, rank: int) -> float:
+def balance_work(layout: Layout, rank: int) -> float:
     """The nominal seconds of :func:`balanced` on trains of this rank, if every cut needs balancing."""
-    states, rank = plan.layout.shapes[:, 2], min(rank, plan.full_rank)
+    states, rank = layout.cells.shapes[:, 2], min(rank, layout.full_rank)
     flops = 6 * rank**3 * float(states[states > 1].sum())
     one_round_of_one_train = 20 * prices.CALL * np.count_nonzero(states > 1) + flops * prices.FACTOR_FLOP
     return 2 * (tuning.BALANCING_ROUNDS + 1) * one_round_of_one_train
 
 
-def balanced(found: Pass, budget: Budget, slight: float = 0.0) -> tuple[np.ndarray, float]:
+def balanced(found: Pass, budget: Budget, negligible_share: float = 0.0) -> tuple[np.ndarray, float]:
     """The column gauge w that minimises ||L w|| ||R / w|| at each cut, for the trains of the two-way pass ``found``.
 
     The weights include the column gauge that the pass already had. Also returns the most nats that they take off the
     mismatch of any cut. A state is reweighted no further than brings its share of each side's squared norm down to
-    ``slight``, so a larger value gives milder weights.
+    ``negligible_share``, so a larger value gives milder weights.
     """
-    assert found.mismatches is not None
-    (backward, forward), plan, old_gauge = found.sweeps, found.gauged.plan, found.gauged.matrices.gauge
+    assert found.log_mismatches is not None
+    (backward, forward), layout, old_gauge = found.sweeps, found.gauged.layout, found.gauged.matrices.gauge
     errors = np.maximum(np.r_[backward.losses[::-1], 0.0], np.r_[0.0, forward.losses])  # of truncation, at each cut
     weights, gain, start = [np.zeros(0)], 0.0, 0
     for cut, (left, right) in enumerate(zip(*facing_trains(backward, forward), strict=True)):
         if not right.cores:
             continue
         columns = [np.ones(core.shape[1]) for core in closed(right)]
-        is_matched, out_of_time = found.mismatches[cut] < tuning.SMALL_MISMATCH, budget.timed and budget.exhausted
+        is_matched, out_of_time = found.log_mismatches[cut] < tuning.SMALL_MISMATCH, budget.timed and budget.exhausted
         if not is_matched and not out_of_time:
             nearby_error = max(errors[max(cut - 1, 0) : cut + 2].max(), _ROUNDING_ERROR)
-            columns, cut_gain = _balance_cut(left, right, nearby_error**2, slight)
+            columns, cut_gain = _balance_cut(left, right, nearby_error**2, negligible_share)
             gain = max(gain, cut_gain)
-            budget.spend(balance_work(plan, max(rank_of(left), rank_of(right))) / len(errors))
+            budget.spend(balance_work(layout, max(rank_of(left), rank_of(right))) / len(errors))
         for column in columns:
             if old_gauge is not None:
                 column = column * old_gauge[start : start + len(column)]
@@ -132,7 +134,7 @@ def balanced(found: Pass, budget: Budget, slight: float = 0.0) -> tuple[np.ndarr
     return np.concatenate(weights), gain
 
 
-def _balance_cut(left: Train, right: Train, noise: float, slight: float) -> tuple[list[np.ndarray], float]:
+def _balance_cut(left: Train, right: Train, noise: float, negligible_share: float) -> tuple[list[np.ndarray], float]:
     """The weights of each column of one cut, and the nats that they take off its mismatch.
 
     The problem is convex in the logs of the weights, and is solved one column at a time, back and forth. Each train is
@@ -146,7 +148,7 @@ def _balance_cut(left: Train, right: Train, noise: float, slight: float) -> tupl
         for k in range(len(weights)):
             if round_:  # round 0 only brings the trains into canonical form
                 left_shares, right_shares = (_state_shares(cores[k]) + noise for cores in trains)
-                step = _column_weights(left_shares, right_shares, slight)
+                step = _column_weights(left_shares, right_shares, negligible_share)
                 gain -= math.log((left_shares @ step**2) * (right_shares @ step**-2)) / 2
                 weights[k] *= step
                 trains[0][k], trains[1][k] = trains[0][k] * step[:, None], trains[1][k] / step[:, None]
@@ -166,15 +168,16 @@ def _state_shares(core: np.ndarray) -> np.ndarray:
     return squares / squares.sum()
 
 
-def _column_weights(left_shares: np.ndarray, right_shares: np.ndarray, slight: float) -> np.ndarray:
+def _column_weights(left_shares: np.ndarray, right_shares: np.ndarray, negligible_share: float) -> np.ndarray:
     """The weights of one column's states, from their shares of the two sides' squared norms.
 
-    The best weights bring both shares of each state to their geometric mean. A state whose mean is under ``slight`` of
-    the total need only bring both under that, and within this range its weight is the nearest to the likeliest state's.
+    The best weights bring both shares of each state to their geometric mean. A state whose mean is under
+    ``negligible_share`` of the total need only bring both under that, and within this range its weight is the nearest
+    to the likeliest state's.
     """
     means = np.sqrt(left_shares * right_shares)
-    slight = min(slight, tuning.MOST_SLIGHT_SHARE / len(means))
-    allowed = np.maximum(means, slight * means.sum())
+    negligible_share = min(negligible_share, tuning.MOST_SLIGHT_SHARE / len(means))
+    allowed = np.maximum(means, negligible_share * means.sum())
     of_likeliest = (means / left_shares)[means.argmax()]
     return np.sqrt(np.minimum(np.maximum(of_likeliest, right_shares / allowed), allowed / left_shares))
 

@@ -1,7 +1,7 @@
 """Write a factor graph as a product of transfer matrices in TT form (MPOs). No bound rests on these choices.
 
 A *layout* says which tables make each core of each transfer matrix. It decides the ranks that a sweep needs, and so
-its speed. ``plan.make_plan`` is the entry point. It goes through these modules:
+its speed. ``sweep_layout.make_layout`` is the entry point. It goes through these modules:
 
 1. ``survey`` asks whether the graph is a lattice. ``lattice`` and ``torus`` find its coordinates, and ``rows`` makes
    one block of each row. For any other graph, ``order`` and ``drawing`` order the variables, and ``general`` packs

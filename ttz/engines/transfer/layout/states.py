@@ -19,7 +19,7 @@ _LEAST_KEPT = 2
 _BYTES_PER_ENTRY = 16
 
 
-def trimmed(pruned: Pruned, tol: float, budget: Budget) -> Pruned:
+def drop_light_states(pruned: Pruned, tol: float, budget: Budget) -> Pruned:
     """``pruned`` without states that together hold far less than a share ``tol`` of Z; itself if there are none."""
     graph = pruned.graph
     n_candidates = int(np.count_nonzero(graph.cardinalities >= tuning.FEWEST_STATES_TO_DROP))

@@ -47,7 +47,7 @@ class Survey:
     ----------
     scopes
         The graph's distinct scopes.
-    ways
+    directions
         The ways to sweep the largest component by rows, one for each direction, best first. Empty if it is no lattice.
     lattice
         For each variable, whether it lies in those rows.
@@ -57,7 +57,7 @@ class Survey:
         self._n_legs = graph.n_variables + sum(group.scopes.size for group in graph.groups)
         afford(budget, 100 * prices.CALL + self._n_legs * _WORK_PER_LEG / 2, self._n_legs * _BYTES_PER_LEG)
         self.scopes, self._rows_of_group = distinct_scopes([group.scopes for group in graph.groups])
-        self.ways: list[ScoredRows] = []
+        self.directions: list[ScoredRows] = []
         self.lattice = np.zeros(graph.n_variables, dtype=bool)
         self._rows_are_safe = False  # whether the rows are so good that no general placement is compared with them
         if not seek_rows or not self.scopes:
@@ -66,11 +66,11 @@ class Survey:
         if free_share > 1 - tuning.MOST_FIXED_SHARE and (frame := distinct_scopes(list(graph.frame))[0]):
             self._seek_rows(graph.cardinalities, frame, budget)
             self._rows_are_safe &= free_share > 1 - tuning.SAFE_FIXED_SHARE
-        if not self.ways:
+        if not self.directions:
             self._seek_rows(graph.cardinalities, self.scopes, budget)
 
     def _seek_rows(self, sizes: np.ndarray, frame: list[np.ndarray], budget: Budget) -> None:
-        """Set ``ways`` and ``lattice``, if the scopes ``frame`` join the largest component into a lattice."""
+        """Set ``directions`` and ``lattice``, if the scopes ``frame`` join the largest component into a lattice."""
         is_own_frame = frame is self.scopes
         component = components(len(sizes), frame if is_own_frame else [*frame, *self.scopes])
         inside = component == np.bincount(component).argmax()
@@ -83,24 +83,24 @@ class Survey:
         found = find_rows(sizes[inside], largest.variables, largest.scopes, largest_frame, budget)
         variable_bits = max(float(np.log2(sizes[inside]).max()), 1.0) + BITS_TOLERANCE
         most_bond_bits = max(tuning.MOST_BOND_VARIABLES * variable_bits, tuning.MOST_BOND_BITS)
-        ways = [
+        directions = [
             way
             for way in found
             if way.largest_bond_bits <= most_bond_bits and way.score <= tuning.MOST_SCORE_RATIO * found[0].score
         ]
-        if ways:
-            self.ways, self.lattice = ways, inside
+        if directions:
+            self.directions, self.lattice = directions, inside
             self._rows_are_safe = (
-                ways[0].typical_bond_bits <= tuning.SAFE_TYPICAL_BOND_VARIABLES * variable_bits
-                and ways[0].largest_bond_bits <= tuning.SAFE_LARGEST_BOND_VARIABLES * variable_bits
+                directions[0].typical_bond_bits <= tuning.SAFE_TYPICAL_BOND_VARIABLES * variable_bits
+                and directions[0].largest_bond_bits <= tuning.SAFE_LARGEST_BOND_VARIABLES * variable_bits
             )
 
     def network(self, graph: FactorGraph, rules: PlacementRules, direction: int, budget: Budget) -> TableNetwork:
-        """The network for the rows ``ways[direction]``, or for a general placement if the graph has no rows.
+        """The network for the rows ``directions[direction]``, or for a general placement if the graph has no rows.
 
         In direction 0, rows that are not clearly good are compared with a general placement, and the better is used.
         """
-        if not self.ways:
+        if not self.directions:
             return self._general_network(graph, rules, budget)
         by_rows = self._build(graph, self._place_by_rows(graph.cardinalities, rules, direction, budget), budget)
         if self._rows_are_safe or direction:
@@ -117,7 +117,7 @@ class Survey:
     def _place_by_rows(self, sizes: np.ndarray, rules: PlacementRules, direction: int, budget: Budget) -> Placement:
         """The lattice by its rows, followed by any other components."""
         lattice = _subgraph(self.lattice, self.scopes)
-        placement = place_rows(sizes[lattice.variables], lattice.scopes, self.ways[direction], rules)
+        placement = place_rows(sizes[lattice.variables], lattice.scopes, self.directions[direction], rules)
         if not self.lattice.all():
             rest = _subgraph(~self.lattice, self.scopes)
             rest_placement = place_general(sizes[rest.variables], rest.scopes, rules, budget)

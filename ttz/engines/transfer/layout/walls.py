@@ -270,8 +270,8 @@ def _draw(graph: FactorGraph, anchors: list[np.ndarray], budget: Budget) -> Face
 
 def _following(survey: Survey | None, links: sparse.csr_array, inner: int, budget: Budget) -> np.ndarray | None:
     """For each directed edge, the next one round its face. The rows of a lattice are a drawing of it already."""
-    if survey is not None and survey.ways and survey.lattice.all():
-        following, faces = trace_faces(links, survey.ways[0].rows.first + 1j * survey.ways[0].rows.low)
+    if survey is not None and survey.directions and survey.lattice.all():
+        following, faces = trace_faces(links, survey.directions[0].rows.first + 1j * survey.directions[0].rows.low)
         if faces.max() == inner:
             return following
     work = _PLANARITY_WORK * links.nnz

@@ -21,16 +21,16 @@ class BlockStore(Matrices):
 
     def __init__(
         self,
-        layout: CellLayout,
+        cell_layout: CellLayout,
         tables: WeightTables,
         halved: dict[int, np.ndarray],
         memory: float,
         gauge: np.ndarray | None = None,
     ) -> None:
-        super().__init__(layout, tables, gauge)
+        super().__init__(cell_layout, tables, gauge)
         self.halved, self._memory = halved, memory
-        entries = np.cumsum(layout.shapes.prod(axis=1))[layout.starts[1:] - 1]
-        edges = [0, *(np.flatnonzero(np.diff(entries // min(1e6, memory / 400))) + 1).tolist(), layout.n_blocks]
+        entries = np.cumsum(cell_layout.shapes.prod(axis=1))[cell_layout.starts[1:] - 1]
+        edges = [0, *(np.flatnonzero(np.diff(entries // min(1e6, memory / 400))) + 1).tolist(), cell_layout.n_blocks]
         self.chunks = list(map(range, edges, edges[1:]))
         self.kept = 8 * entries[-1] < min(memory / 4, 2e8)
         self._built: dict[range, list[Block]] = {}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.transfer.layout.plan import SweepPlan
+from ttz.engines.transfer.layout.sweep_layout import Layout
 from ttz.engines.transfer.layout.walls import Walls
 from ttz.engines.transfer.sweep.blocks import BlockStore
 from ttz.engines.transfer.sweep.trend import Trend
@@ -18,7 +18,7 @@ class Gauged:
     ----------
     walls
         The way back to the model's variables, if ``graph`` is over its domain walls.
-    gauge, lineage
+    gauge, restart_id
         The gauge's name for ``details``; and a number that gauges share if one was learned from the other.
     max_rank
         What the options and the memory allow.
@@ -30,18 +30,18 @@ class Gauged:
 
     graph: FactorGraph
     walls: Walls | None
-    plan: SweepPlan
+    layout: Layout
     matrices: BlockStore
     gauge: str
     max_rank: int
     trend: Trend
-    lineage: int = 0
+    restart_id: int = 0
     probe: "Summary | None" = None
 
     @property
-    def mismatch(self) -> float:
+    def log_mismatch(self) -> float:
         """The largest mismatch that was measured in this gauge; 0 if none was."""
-        return 0.0 if self.probe is None else self.probe.mismatch
+        return 0.0 if self.probe is None else self.probe.log_mismatch
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ class Summary:
         Its ln Z, with the interval that its ``certificate`` proves.
     error, hidden_error, noise
         The value's likely error by the pass's own evidence, and infinite without any; the likely weight of states that
-        it dropped unseen, which only a pass of another lineage can rule out; and the part that no rank would remove.
+        it dropped unseen, which only a pass of another restart can rule out; and the part that no rank would remove.
     two_way
         Whether the value was corrected by a sweep each way, so that its error is of second order.
-    mismatch
+    log_mismatch
         The largest log of ||L|| ||R|| / <L, R> for the two trains at a cut, by which a truncation error can grow.
     sensitivity, correction
         For a two-way pass: the change of ln Z for each unit of truncation error, and how far the correction moved it.
@@ -74,7 +74,7 @@ class Summary:
     estimate: Estimate
     error: float
     noise: float
-    mismatch: float
+    log_mismatch: float
     eps: float
     loss: float
     largest_loss: float
@@ -86,9 +86,9 @@ class Summary:
     trend: Trend
     log_theorem_bound: float
     matrices_error: float
-    plan: SweepPlan
+    layout: Layout
     gauge: str
-    lineage: int
+    restart_id: int
     certificate: str | None = None
     hidden_error: float = 0.0
     two_way: bool = False

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ttz.engines.transfer.layout.plan import SweepPlan
+from ttz.engines.transfer.layout.sweep_layout import Layout
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.tt.factorise import pivoted_basis
@@ -31,9 +31,9 @@ class Guide:
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         self.certificate = Certificate(matrices, forward)
 
-    def costs(self, plan: SweepPlan) -> np.ndarray:
-        """As ``plan.costs``, for this kind of sweep."""
-        return plan.costs.copy()
+    def costs(self, layout: Layout) -> np.ndarray:
+        """As ``layout.costs``, for this kind of sweep."""
+        return layout.costs.copy()
 
     def accuracy(self, eps: float) -> float:
         """The relative error to which the next product is truncated."""

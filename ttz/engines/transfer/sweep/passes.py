@@ -36,22 +36,24 @@ class Pass(NamedTuple):
 
     summary: Summary
     sweeps: tuple[Sweep, ...]
-    mismatches: np.ndarray | None = None
+    log_mismatches: np.ndarray | None = None
 
     @property
     def gauged(self) -> Gauged:
         return self.sweeps[0].gauged
 
 
-def summarised(estimate: Estimate, sweeps: tuple[Sweep, ...], error: float, mismatch: float, theorem: float) -> Summary:
+def summarised(
+    estimate: Estimate, sweeps: tuple[Sweep, ...], error: float, log_mismatch: float, theorem: float
+) -> Summary:
     """The figures that every kind of pass has."""
     gauged, own = sweeps[0].gauged, list(dict.fromkeys(sweeps))
     losses, highest = np.concatenate([sweep.losses for sweep in own]), max(own, key=lambda sweep: sweep.rank)
     return Summary(
         estimate=estimate,
         error=error,
-        noise=2 * UNIT * (abs(estimate.log_z) + len(gauged.plan.layout.shapes)) + gauged.graph.error / 10,
-        mismatch=mismatch,
+        noise=2 * UNIT * (abs(estimate.log_z) + len(gauged.layout.cells.shapes)) + gauged.graph.error / 10,
+        log_mismatch=log_mismatch,
         eps=sweeps[0].eps,
         loss=math.sqrt(losses @ losses / len(losses)),
         largest_loss=float(losses.max()),
@@ -63,14 +65,19 @@ def summarised(estimate: Estimate, sweeps: tuple[Sweep, ...], error: float, mism
         trend=highest.trend(),
         log_theorem_bound=theorem,
         matrices_error=gauged.matrices.error,
-        plan=gauged.plan,
+        layout=gauged.layout,
         gauge=gauged.gauge,
-        lineage=gauged.lineage,
+        restart_id=gauged.restart_id,
     )
 
 
 def first_order_pass(
-    estimate: Estimate, sweeps: tuple[Sweep, ...], losses: list[float], mismatch: float, theorem: float, typical: float
+    estimate: Estimate,
+    sweeps: tuple[Sweep, ...],
+    losses: list[float],
+    log_mismatch: float,
+    theorem: float,
+    typical: float,
 ) -> Pass:
     """A pass whose value is not corrected, so that it cannot measure what its truncations did to Z.
 
@@ -78,16 +85,18 @@ def first_order_pass(
     """
     probe = sweeps[0].gauged.probe
     sensitivity, hidden = (typical, 0.0) if probe is None else (probe.sensitivity, probe.hidden_error)
-    size, unlike = math.hypot(*losses), min(max(mismatch, 0.0), 1.0)
+    size, unlike = math.hypot(*losses), min(max(log_mismatch, 0.0), 1.0)
     error = 2 * size**2 + sensitivity * (sum(losses) + UNIT) + tuning.UNLIKE_SENSITIVITY * unlike * size
-    summary = summarised(estimate, sweeps, error, mismatch, theorem)
+    summary = summarised(estimate, sweeps, error, log_mismatch, theorem)
     return Pass(replace(summary, hidden_error=min(hidden, estimate.width)), sweeps)
 
 
-def meeting_pass(gauged: Gauged, eps: float, budget: Budget, limit: Limit, warm: bool, middle: bool = True) -> Pass:
+def meeting_pass(
+    gauged: Gauged, eps: float, budget: Budget, limit: Limit, is_warm_lattice: bool, middle: bool = True
+) -> Pass:
     """No bounds. Sweeps from the two ends meet in the ``middle``, since the blocks near an end need less rank.
 
-    Where the blocks read the same from both ends, one sweep serves for the two. On a ``warm`` lattice whose two sides
+    Where the blocks read the same from both ends, one sweep serves for the two. On a warm lattice whose two sides
     match, the error follows from a rule.
     """
     matrices, typical = gauged.matrices, tuning.WARM_SENSITIVITY
@@ -112,7 +121,7 @@ def meeting_pass(gauged: Gauged, eps: float, budget: Budget, limit: Limit, warm:
         sweeps, left, losses = (backward, forward), forward.train, backward.losses + forward.losses
     met = overlap(left, None, backward.train)
     sign, value = met.signed_log()
-    mismatch = log_ratio(norms(left, backward.train), met) if sign > 0 else math.inf
-    typical = typical if warm and mismatch < 3 + gauged.plan.cut_bits / 25 else math.inf
+    log_mismatch = log_ratio(norms(left, backward.train), met) if sign > 0 else math.inf
+    typical = typical if is_warm_lattice and log_mismatch < 3 + gauged.layout.cut_bits / 25 else math.inf
     theorem = log_theorem_bound(matrices, measured_growth(losses))
-    return first_order_pass(Estimate(value + matrices.constant), sweeps, losses, mismatch, theorem, typical)
+    return first_order_pass(Estimate(value + matrices.constant), sweeps, losses, log_mismatch, theorem, typical)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ttz.core.budget import Budget, BudgetError
 from ttz.engines.transfer import tuning
-from ttz.engines.transfer.layout.plan import largest_rank, price
+from ttz.engines.transfer.layout.sweep_layout import largest_rank, price
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.train import Train
 from ttz.engines.transfer.sweep.gauged import Gauged
@@ -94,8 +94,8 @@ class Sweep:
         self.rank, self.work, self.bytes = 1, 0.0, 0
         self.capped = self.short_of_work = False
         self._kept_bytes = kept_bytes
-        self._costs = guide.costs(gauged.plan)[:: 1 if self.forward else -1][: len(self.accuracies)]
-        self._costs[:, 0] += 0.0 if gauged.matrices.kept else gauged.plan.build_work / gauged.matrices.n_blocks
+        self._costs = guide.costs(gauged.layout)[:: 1 if self.forward else -1][: len(self.accuracies)]
+        self._costs[:, 0] += 0.0 if gauged.matrices.kept else gauged.layout.build_work / gauged.matrices.n_blocks
 
     @property
     def train(self) -> Train:
@@ -107,7 +107,7 @@ class Sweep:
         if not self.losses:
             return earlier
         fill = min(max((self.work - costs[0]) / (price(costs, self.rank) - costs[0]), 0.01), _CAPPED_WORK)
-        return Trend(self.rank, max(self.losses), self.gauged.plan.full_rank, fill).after(earlier)
+        return Trend(self.rank, max(self.losses), self.gauged.layout.full_rank, fill).after(earlier)
 
     def run(self, budget: Budget) -> Self:
         for work in self:
@@ -150,7 +150,7 @@ class Sweep:
         return _GRACE + (3 * left if used < 0.5 * allowed * done / len(self.accuracies) else left)
 
     def _cap(self, ahead: list[float], left: float) -> int:
-        most, full = self.gauged.max_rank, self.gauged.plan.full_rank
+        most, full = self.gauged.max_rank, self.gauged.layout.full_rank
         cap = largest_rank(partial(price, ahead), left, min(most, full))
         return most if cap == full else cap
 
@@ -182,8 +182,8 @@ class Sweep:
 
 def run_together(first: Sweep, second: Sweep, budget: Budget) -> None:
     """Advance two sweeps in step, on two threads where the matrices are large. The results are the same either way."""
-    layout, steps, work = first.gauged.plan.layout, (iter(first), iter(second)), 0.0
-    least = _THREAD_WORK * len(layout.shapes) / layout.n_blocks
+    cell_layout, steps, work = first.gauged.layout.cells, (iter(first), iter(second)), 0.0
+    least = _THREAD_WORK * len(cell_layout.shapes) / cell_layout.n_blocks
     with ThreadPoolExecutor(1) as pool:
         for _ in range(max(len(first.accuracies), len(second.accuracies))):
             if budget.threads > 1 and work > 2 * least:

@@ -4,7 +4,7 @@ import math
 from functools import partial
 from typing import NamedTuple
 
-from ttz.engines.transfer.layout.plan import largest_rank, price
+from ttz.engines.transfer.layout.sweep_layout import largest_rank, price
 
 FINEST = 1e-14
 """Below this accuracy, rounding keeps only floating-point noise."""

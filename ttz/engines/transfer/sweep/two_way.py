@@ -32,7 +32,7 @@ def two_way_costs(costs: np.ndarray, mirrored: bool) -> list[float]:
 
 def keeping_rank(gauged: Gauged, budget: Budget, mirrored: bool) -> int:
     """The largest rank at which the trains of a two-way pass can all be kept."""
-    return min(gauged.max_rank, gauged.plan.rank_for_memory(budget.memory / (1.5 if mirrored else 3), keep=True))
+    return min(gauged.max_rank, gauged.layout.rank_for_memory(budget.memory / (1.5 if mirrored else 3), keep=True))
 
 
 def sweep_both_ways(
@@ -73,27 +73,27 @@ def corrected(backward: Sweep, forward: Sweep, budget: Budget) -> Pass:
     met = mirrored_map(lambda b: overlap(lefts[b], None, rights[b]), range(count + 1), mirrored)
     budget.spend(OVERLAPS * sum(sweep.work for sweep in {backward, forward}))
     by_backward, by_forward = changes(through, met)
-    mismatches = mismatches_of(lefts, rights, met)
+    log_mismatches = mismatches_of(lefts, rights, met)
     ends = [log_ratio(met[b]) + matrices.constant for b in (0, (count + 1) // 2, count)]
     behind, ahead = np.array(backward.losses), np.array(forward.losses)
     if np.isfinite([by_backward, by_forward]).all():
         smaller, larger = sorted(float(np.abs(part).sum()) for part in (by_backward, by_forward))
-        value, mismatch = ends[0] - math.fsum(by_backward), float(mismatches.max())
+        value, log_mismatch = ends[0] - math.fsum(by_backward), float(log_mismatches.max())
         error = _likely_error(smaller, larger, float(behind @ behind + ahead @ ahead))
         sensitivity = (smaller + larger) / (behind.sum() + ahead.sum() + 1e-14 * count)
     else:  # an overlap is not positive: truncation or underflow has lost all that the two sides share
         value = median if (median := sorted(ends)[1]) > -math.inf else max(ends)
-        error = sensitivity = mismatch = math.inf
+        error = sensitivity = log_mismatch = math.inf
     one_sided = met[0].signed_log()[1] + matrices.constant
     theorem = moved_bound(log_theorem_bound(matrices, measured_growth(backward.losses)), one_sided, value)
     summary = replace(
-        summarised(Estimate(value), (backward, forward), error, mismatch, theorem),
+        summarised(Estimate(value), (backward, forward), error, log_mismatch, theorem),
         two_way=True,
-        hidden_error=_hidden_error(backward, mismatch),
+        hidden_error=_hidden_error(backward, log_mismatch),
         sensitivity=sensitivity,
         correction=abs(ends[1] - value),
     )
-    return Pass(replace(summary, work=(1 + OVERLAPS) * summary.work), (backward, forward), mismatches)
+    return Pass(replace(summary, work=(1 + OVERLAPS) * summary.work), (backward, forward), log_mismatches)
 
 
 def changes(through: list[Train], met: list[Train]) -> tuple[np.ndarray, np.ndarray]:
@@ -117,7 +117,7 @@ def _likely_error(smaller: float, larger: float, squares: float) -> float:
     return 0.25 * squares + 0.1 * smaller * larger + 1e-4 * smaller + 0.1 * larger * min(larger, 1.0) ** 2
 
 
-def _hidden_error(sweep: Sweep, mismatch: float) -> float:
+def _hidden_error(sweep: Sweep, log_mismatch: float) -> float:
     """The likely weight of states that both sweeps dropped as negligible, and that the mismatch makes count."""
     smallest = min(max(sweep.eps, 1e-15), 1e-12)
-    return 1e-3 * (smallest * math.exp(min(mismatch - sweep.gauged.plan.cut_bits / 10, 300))) ** 2
+    return 1e-3 * (smallest * math.exp(min(log_mismatch - sweep.gauged.layout.cut_bits / 10, 300))) ** 2

@@ -31,17 +31,17 @@ _SAMPLED_TABLES = 64
 """About so many tables of each group are read to estimate the mismatch."""
 
 
-class SweepPlan:
+class Layout:
     """A layout, with what a sweep over it costs. It holds no weights. Work is in nominal seconds.
 
     Attributes
     ----------
-    network, layout
+    network, cells
         The tables, and the checked cells into which they are dealt.
     columns
         The column of each cell.
     directions
-        How many values the ``direction`` of :func:`make_plan` can take for this graph.
+        How many values the ``direction`` of :func:`make_layout` can take for this graph.
     cut_bits
         The base-2 log of the number of states at the largest cut.
     full_rank
@@ -52,11 +52,11 @@ class SweepPlan:
         The work of building all the blocks once.
     """
 
-    def __init__(self, network: TableNetwork, layout: CellLayout, columns: np.ndarray, directions: int) -> None:
-        self.network, self.layout, self.columns, self.directions = network, layout, columns, directions
+    def __init__(self, network: TableNetwork, cell_layout: CellLayout, columns: np.ndarray, directions: int) -> None:
+        self.network, self.cells, self.columns, self.directions = network, cell_layout, columns, directions
         self._legs: Legs | None = None
-        left, before, after, right = layout.shapes.T.astype(float)
-        states, bond, block_starts = np.maximum(before, after), np.maximum(left, right), layout.starts[:-1]
+        left, before, after, right = cell_layout.shapes.T.astype(float)
+        states, bond, block_starts = np.maximum(before, after), np.maximum(left, right), cell_layout.starts[:-1]
 
         self.cut_bits = float(np.add.reduceat(np.log2(before), block_starts).max())
         self.full_rank = math.ceil(2 ** min(self.cut_bits / 2 + 1, math.log2(MAX_RANK)))
@@ -67,8 +67,8 @@ class SweepPlan:
         self.costs = np.add.reduceat([fixed, quadratic, cubic], block_starts, axis=1).T
         self._total_costs = self.costs.sum(axis=0).tolist()
 
-        entries = sum(len(kind.cells) * entries_of(kind.wiring) for kind in layout.kinds)
-        calls = len(left) / 2 + sum(20 + 8 * len(kind.wiring.tables) for kind in layout.kinds)
+        entries = sum(len(kind.cells) * entries_of(kind.wiring) for kind in cell_layout.kinds)
+        calls = len(left) / 2 + sum(20 + 8 * len(kind.wiring.tables) for kind in cell_layout.kinds)
         self.build_work = 5 * entries * prices.ENTRY + calls * prices.CALL
 
         # Memory is proportional to the rank squared. These are the factors.
@@ -103,7 +103,7 @@ def largest_rank(work: Callable[[int], float], allowed: float, most: int) -> int
     return most if work(most) <= allowed else max(bisect_right(range(1, most), allowed, key=work), 1)
 
 
-def make_plan(
+def make_layout(
     graph: FactorGraph,
     budget: Budget,
     *,
@@ -112,7 +112,7 @@ def make_plan(
     column_states: int = COLUMN_STATES,
     direction: int = 0,
     symmetric: bool = False,
-) -> SweepPlan:
+) -> Layout:
     """The layout of a graph and its costs. It is kept in ``graph.plans``, so a second call is free.
 
     Parameters
@@ -124,7 +124,7 @@ def make_plan(
     column_states
         About the most states that the modes of one core may have.
     direction
-        Which way to sweep a lattice, below ``SweepPlan.directions``. 0 is the best, judged by the structure alone.
+        Which way to sweep a lattice, below ``Layout.directions``. 0 is the best, judged by the structure alone.
     symmetric
         Accept larger bonds in order to make the two sides of each cut between rows alike.
 
@@ -144,8 +144,8 @@ def make_plan(
     # the factors within a row come to lie in the cut.
     no_splits = symmetric and any(group.tables.ndim == 3 and group.tables.min() == -np.inf for group in graph.groups)
     share = no_splits
-    if not share and survey.ways and survey.ways[direction].has_cut_factors:
-        share = symmetric or _mismatch_without_sharing(graph, survey.ways[0].cut_bits) > tuning.MOST_MISMATCH
+    if not share and survey.directions and survey.directions[direction].has_cut_factors:
+        share = symmetric or _mismatch_without_sharing(graph, survey.directions[0].cut_bits) > tuning.MOST_MISMATCH
     key = ("tt", keep_order, one_by_one, column_states, direction, share, no_splits)
     if key in graph.plans:
         return graph.plans[key]
@@ -156,8 +156,8 @@ def make_plan(
     network = survey.network(graph, rules, direction, budget)
     entries = sum(network.sizes[labels[0]].prod(dtype=float) * len(labels) for labels in network.labels)
     afford(budget, entries * (2 * prices.FUNCTION + 40 * prices.ENTRY), _BYTES_PER_TABLE_ENTRY * entries)
-    layout, columns = build_layout(network, column_states, budget)
-    graph.plans[key] = SweepPlan(network, layout, columns, max(len(survey.ways), 1))
+    cell_layout, columns = build_layout(network, column_states, budget)
+    graph.plans[key] = Layout(network, cell_layout, columns, max(len(survey.directions), 1))
     return graph.plans[key]
 
 
