@@ -235,3 +235,10 @@ def test_many_components_go_in_bundles(lone, monkeypatch):
     assert [part.n_variables for part in parts[:lone]] == [12, 12, 12, 11][:lone]
     result = exact(union)
     assert result.lower <= np.log(3) + sum(map(true_log_z, models)) <= result.upper < result.lower + 1e-10
+
+
+def test_a_narrow_lattice_in_very_little_memory_is_sliced_cheaply():
+    model = ttz.models.grid(12, J="uniform")
+    result = ttz.partition_function(model, "exact", memory_limit=1e5, effort=0.02)
+    assert result.details["slices"] > 1
+    assert result.lower <= true_log_z(model) <= result.upper

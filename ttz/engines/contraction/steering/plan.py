@@ -51,6 +51,11 @@ class WayBack:
     environments: bool
 
 
+def table_bytes(network: TensorNetwork) -> int:
+    """The memory that the tables themselves take during a contraction."""
+    return BYTES_IN_STEP * sum(math.prod([network.states[v] for v in scope]) for scope in network.scopes)
+
+
 def make_plan(contraction: Contraction, price: StepPrices, back: WayBack | None) -> ContractionPlan:
     """Put the steps in an order that holds little at a time, and add up what they cost."""
     network, legs, n_leaves = contraction.network, contraction.legs, len(contraction.network.scopes)
@@ -60,7 +65,7 @@ def make_plan(contraction: Contraction, price: StepPrices, back: WayBack | None)
     changes = (s.size - sum(sizes[t] for t in (s.large, s.small) if t >= n_leaves) for s in steps)
     held = list(itertools.accumulate(changes, initial=0))
     passing = [BYTES_IN_STEP * (step.size + step.operand_size) for step in steps]
-    tables = BYTES_IN_STEP * sum(math.prod([network.states[v] for v in scope]) for scope in network.scopes)
+    tables = table_bytes(network)
     work = sum(map(price.of_step, steps))
     reverse, segments = [], [range(len(steps))]
     if back is None:

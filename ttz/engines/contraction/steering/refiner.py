@@ -12,7 +12,7 @@ from ttz.engines.contraction.steering.annealing import LOAD_SECONDS, Annealer, T
 from ttz.engines.contraction.steering.blocks import block_pairs
 from ttz.engines.contraction.steering.costs import BYTES_HELD, BYTES_IN_STEP, StepPrices
 from ttz.engines.contraction.steering.orders import Merges, Meter, merges_for, min_fill_order
-from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP, ContractionPlan, WayBack, make_plan
+from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP, ContractionPlan, WayBack, make_plan, table_bytes
 
 SECONDS_PER_GREEDY_PAIR = 50 * prices.STEP
 
@@ -29,7 +29,8 @@ class Refiner:
     ) -> None:
         self.network, self.back, self.meter, self._order = network, back, meter, first[0].order
         self.passes = 3 if back is not None and back.environments else 1
-        self.max_size = max(meter.budget.memory / (2 * BYTES_IN_STEP + BYTES_HELD), 1)
+        room = max(meter.budget.memory - table_bytes(network), meter.budget.memory / 4)
+        self.max_size = max(room / (2 * BYTES_IN_STEP + BYTES_HELD), 1)
         tree = Tree(network, first[0].pairs, price)
         self.whole = min([tree, *(tree.rearranged(other.pairs) for other in first[1:])], key=Tree.work)
         self.fitted = self.whole if self.whole.largest() <= self.max_size else None
@@ -38,7 +39,11 @@ class Refiner:
         self._length = tuning.FIRST_SWEEPS * self._annealer.sweep_seconds
         self._greedy_tried = False
         self._spent = self._spent_at_gain = self._credit = 0.0
-        self.work = self.passes * self.whole.work()
+        if self.fitted is None and self.whole.work() < tuning.SLICING_REACH * self._length:
+            # A cheap tree can be very dear in slices, and the search must know that to go on.
+            sliced = self._annealed(self.whole, 0.0, 0.0, self.max_size)
+            self.fitted = sliced if sliced.largest() <= self.max_size else None
+        self.work = self.passes * (self.fitted or self.whole).work()
         """The nominal seconds of the best contraction so far. Slices that it still lacks will add to that."""
         self.gain_ahead = tuning.COMPILED_GAIN
         """The factor by which further rounds may well lower that."""
