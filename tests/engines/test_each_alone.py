@@ -94,7 +94,7 @@ def test_each_steps_interval_holds_log_z(engine, family, monkeypatch):
     has_narrowed = False
     for seed in range(8):
         model, logs = disguised(family, seed)
-        found = solve_with(engine, model, effort=0.05, tol=0.0)[0]
+        found = solve_with(engine, model, effort=0.01, tol=0.0)[0]
         assert_covers(found.details["steps"], np.logaddexp.reduce(logs, axis=None), model.log_error)
         has_narrowed |= "alone" in (found.details["lower_from"], found.details["upper_from"])
     assert has_narrowed
