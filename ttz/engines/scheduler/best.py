@@ -66,7 +66,7 @@ class Best:
             return self._from_bounds()
         highest = max(value.log_z - _BEYOND_CHANCE * value.error for value in values)
         checked = [value._replace(error=max(value.error, highest - value.log_z)) for value in values]
-        chosen = min(checked, key=self._presumed_error)
+        chosen = min(checked, key=lambda value: (self._presumed_error(value), value.error))
         if self.interval.lower > -math.inf and tuning.ENTROPY_MISSED * self._entropy < self._presumed_error(chosen):
             return self._from_bounds() if chosen.error == math.inf else chosen
         return chosen
