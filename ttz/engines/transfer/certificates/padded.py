@@ -87,7 +87,7 @@ def passes_with(padding: Padding, context: Context, gauged: Gauged) -> Tasks[Non
         if padding.tighten is not None:
             yield from padding.tighten(context, upper)
         can_refine = upper.short_of_work or (upper.guide.accuracy(padding.eps) > 10 * FINEST and not upper.capped)
-        reading = yield from _plain_passes(padding.name, context, gauged, upper, is_last=is_mended and not can_refine)
+        reading, is_finished = yield from _plain_passes(padding.name, context, upper)
         gain = reading.gains[reading.worst]
         padding = replace(padding, risk=tuning.STARTED_RISK) if reading.share < 0 else padding
         if not is_mended and max(gain, reading.overshoot) > tuning.GOOD_MISMATCH and not upper.short_of_work:
@@ -96,10 +96,12 @@ def passes_with(padding: Padding, context: Context, gauged: Gauged) -> Tasks[Non
                 continue
         slack = min(max(reading.overshoot, gain - gauged.log_mismatch - 1), 700.0)
         if not can_refine or slack < 0.5 or (last_share - 0.7 < reading.share < math.inf and not upper.short_of_work):
-            return
+            break
         finer = 1.0 if upper.short_of_work else min(math.exp(-min(slack / 3, 7)) / (3 * slack), 0.1)
         padding = replace(padding, eps=clip_eps(finer * padding.eps, least=10 * FINEST), rank=1.3 * upper.rank)
         last_work, last_share = upper.work, reading.share
+    if not is_finished:  # the pads stay as they are, so only a finer unpadded sweep is left
+        yield from _plain_passes(padding.name, context, upper, reading)
 
 
 def _forecasting(tasks: Tasks[Gauged], finish: float | None, risk: float) -> Tasks[Gauged]:
@@ -107,9 +109,8 @@ def _forecasting(tasks: Tasks[Gauged], finish: float | None, risk: float) -> Tas
     try:
         task = next(tasks)
         while True:
-            task = tasks.send(
-                (yield replace(task, work_to_finish=None if finish is None else finish + task.work, risk=risk))
-            )
+            result = yield replace(task, work_to_finish=None if finish is None else finish + task.work, risk=risk)
+            task = tasks.send(result)
     except StopIteration as end:
         return end.value
 
@@ -134,12 +135,18 @@ def _upper_task(padding: Padding, context: Context, gauged: Gauged, last_work: f
     return Task("proof", action, work, run, limit, least / 2, None, error, finish, padding.risk)
 
 
-def _plain_passes(name: str, context: Context, gauged: Gauged, upper: Sweep, is_last: bool) -> Tasks[_Reading]:
-    """Unpadded sweeps, each graded by the one before, until a finer one would not help or smaller pads do more."""
+def _plain_passes(
+    name: str, context: Context, upper: Sweep, earlier: _Reading | None = None
+) -> Tasks[tuple[_Reading, bool]]:
+    """Unpadded sweeps, each graded by the one before. Returns the last reading, and whether no finer one would help.
+
+    Unless they go on from an ``earlier`` reading, they stop as soon as the pads prove large.
+    """
+    gauged = upper.gauged
     facing, costs = _residuals(upper), residual_costs(gauged.layout).sum(axis=0).tolist()
     unpadded = math.log(2) * np.r_[0.0, np.subtract(facing.log2_exact, facing.log2_sizes)[:-1]][::-1]
     gains = unpadded + min(upper.guide.pad_total, 4) / 1.5 + _likely_gain(gauged)
-    reading, trend, last_work = _Reading(math.inf, math.inf, gains), _trend(upper), 0.0
+    reading, trend, last_work = earlier or _Reading(math.inf, math.inf, gains), _trend(upper), 0.0
     for _ in range(_MOST_PLAIN_SWEEPS):
         wanted = _accuracies(context, reading.gains, reading.noise)
         eps = float(np.quantile(wanted, _TYPICAL))
@@ -154,9 +161,11 @@ def _plain_passes(name: str, context: Context, gauged: Gauged, upper: Sweep, is_
         is_noise = reading.noise > max(math.log(0.47 * context.tol), reading.share - 1)
         is_stuck = plain.capped or context.options.eps is not None or is_noise
         is_stuck |= coarser == 1 and reading.share > before.share - 0.1
-        if (are_pads_large and not is_last) or (is_stuck and not plain.short_of_work):
+        if is_stuck and not plain.short_of_work:
             break
-    return reading
+        if are_pads_large and earlier is None:
+            return reading, False
+    return reading, True
 
 
 def _likely_gain(gauged: Gauged) -> float:

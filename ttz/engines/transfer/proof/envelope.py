@@ -133,7 +133,7 @@ class Envelope(Padded):
     def _finish(self, block: Block, train: Train) -> Train:
         carried = [_Carried(error, slab_of(slab, block)) for error, slab in self._carried]
         carried += [_Carried(error, block) for error in self.log2_errors[-1:]]
-        due = max(len(carried) + 1 - self.depth, 0)
+        due = max(len(carried) + 1 - int(self.depth), 0)
         padded, pads, slab_norms = train, [], []
         for number, (error, slab) in enumerate(carried):
             slab = _mirrored(slab) if train.mirrored else slab  # a pad's cores run the same way as its train's
@@ -141,9 +141,8 @@ class Envelope(Padded):
             slab_norms.append(norm)
             if number < due:
                 shape, whole = column_norms(slab, grams, self._group), math.floor(error)
-                pads.append(
-                    Train(shape.cores, shape.tail * 2 ** (error - whole), shape.exponent + whole, train.mirrored)
-                )
+                tail = shape.tail * 2 ** (error - whole)
+                pads.append(Train(shape.cores, tail, shape.exponent + whole, train.mirrored))
                 padded = plus(padded, pads[-1])
         Residuals._finish(self, block, train)
         sizes = [error + norm for (error, _), norm in zip(carried, slab_norms, strict=True)]
