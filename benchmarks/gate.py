@@ -60,7 +60,7 @@ def measure(model, truth, good_to, effort, method="auto"):
         found = estimate_model(model, chosen, options, budget)
     value = found.interval.clamp(found.log_z)
     error = 0.0 if value == truth else max(abs(value - truth) - good_to, 0.0)
-    likely = getattr(found, "error_estimate", None) or found.details.get("error_estimate", found.width)
+    likely = found.width if found.error_estimate is None else found.error_estimate
     return Run(*map(float, (found.width, error, likely, budget.work, time.process_time() - start)))
 
 

@@ -18,9 +18,10 @@ import numpy as np
 import ttz
 from benchmarks.common import header, row
 from benchmarks.gate import TOL, cases, measure
+from ttz.core.budget import WORK_PER_EFFORT
 
 ROWS = (
-    *("honeycomb", "kagome", "nishimori 48", "segmentation 2", "segmentation 5"),
+    *("potts3 48", "3-colourings 48", "nishimori 48", "segmentation 2", "segmentation 5"),
     *("hard squares 80", "dimers 32", "ice 32", "potts4 32", "syndrome 18"),
 )
 FACTOR = 1.25
@@ -58,9 +59,10 @@ def main():
     for name in arguments.name:
         model = known[name][0]()
         usual, runs = measure(model, math.nan, 0.0, 1.0, arguments.method), []
+        effort = min(2 * CLIFF * usual.work / WORK_PER_EFFORT, 1.0)  # a draw that needs more is at a cliff anyway
         for seed in range(arguments.draws):
             with moved(numbers, seed):
-                runs.append(measure(model, math.nan, 0.0, 1.0, arguments.method))
+                runs.append(measure(model, math.nan, 0.0, effort, arguments.method))
         works, widest = [run.work for run in runs], max(run.width for run in runs)
         cliffs = [k for k, run in enumerate(runs) if usual.width <= TOL < run.width or run.work > CLIFF * usual.work]
         row(name, usual.width, usual.work, widest, min(works), max(works), ", ".join(map(str, cliffs)))

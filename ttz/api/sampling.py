@@ -136,5 +136,5 @@ def _missed(log_weights: np.ndarray, check: Estimate) -> float:
     weights = np.exp(log_weights - log_weights.max())
     chance = _STANDARD_ERRORS * weights.std() / math.sqrt(len(weights))
     reached = log_weights.max() + math.log(weights.mean() + chance) + 1e-13 * abs(log_weights.max())
-    likely = check.interval.clamp(check.log_z + (check.error_estimate or check.details.get("error_estimate", 0.0)))
+    likely = check.interval.clamp(check.log_z + (check.error_estimate or 0.0))
     return -math.expm1(min(reached - likely, 0.0)) + 0.0

@@ -10,7 +10,7 @@ from ttz.core.proof.floats import UNIT
 
 def noise(found: Estimate) -> float:
     """How far ``log_z`` may be from a smooth curve through its method's values."""
-    guess = found.details.get("error_estimate", math.inf) if found.error_estimate is None else found.error_estimate
+    guess = math.inf if found.error_estimate is None else found.error_estimate
     error = min(found.width, guess)
     if error == math.inf:  # a closed form, or the stationary value of an iteration
         error = (1e-6 if found.converged is False else 1e-13) * (1 + abs(found.log_z))
