@@ -10,6 +10,7 @@ import ttz
 from tests import rationals as q
 from tests.engines.transfer.proof.test_block_norms import ring_of
 from tests.engines.transfer.proof.test_matrices import NONE, graph_of, layout_of, plain_recipes
+from tests.platforms import needs_long_double
 from ttz.core.proof.checks import NoProofError
 from ttz.engines.best_state.proof.cooling import Cooling
 from ttz.engines.estimators.proof.gaussian import log_integral, mean_field_bound, whiten
@@ -150,6 +151,7 @@ def test_a_model_that_is_not_gaussian():
     assert whiten(model, np.eye(1)) is None and mean_field_bound(model, np.zeros(1)) == -math.inf
 
 
+@needs_long_double
 def test_weights_below_the_range_of_float64():
     weights = np.full(2, np.longdouble(5e-324) * 1.4)
     assert proved_lower_bound(OPPOSED, weights) <= 10 + math.log(2)
@@ -168,7 +170,7 @@ def test_a_cooled_bound_that_would_overflow_or_underflow():
     assert cooling.bound(1e200) == math.inf and cooling.bound(-1e200) > -math.inf == cooling.bound(-math.inf)
 
 
-@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="long doubles are float64 here")
+@needs_long_double
 def test_tables_with_more_digits_than_float64_are_refused():
     model = ttz.models.grid(2, h="uniform")
     plan, tables = ttz.prepare(model), [np.zeros(group.tables.shape, np.longdouble) for group in model.groups]

@@ -14,6 +14,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import ttz
+from tests.platforms import needs_posix
 from ttz.models import grid, sherrington_kirkpatrick
 from ttz.worker_pool import WorkerPool
 
@@ -167,8 +168,8 @@ with WorkerPool(1) as pool:
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+@needs_posix
 def test_a_busy_worker_ends_with_its_parent(name):
     script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + BUSY_POOL
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
@@ -218,6 +219,7 @@ def test_slices_of_one_contraction_run_on_dask(client):
     assert spread.width < 1e-9 and spread.lower <= whole.upper and whole.lower <= spread.upper
 
 
+@pytest.mark.usefixtures("work_clock")
 def test_a_file_is_read_within_the_limits(tmp_path):
     small, large = tmp_path / "small.uai", tmp_path / "large.fg"
     ttz.write_model(MODELS[0], small)

@@ -71,6 +71,7 @@ def test_models_without_choices(model):
 
 
 @pytest.mark.parametrize("limit", [{"effort": 1e-9}, {"memory_limit": 1, "effort": 0.01}, {"time_limit": 1e-6}])
+@pytest.mark.usefixtures("work_clock")
 def test_the_smallest_limits_still_give_a_state_and_a_bound(limit):
     model = sherrington_kirkpatrick(14, h="uniform")
     with np.errstate(all="raise"):

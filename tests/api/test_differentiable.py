@@ -24,6 +24,7 @@ def test_the_upper_bound_covers_masked_states():
 
 
 @pytest.mark.parametrize("options", [{"method": "exact", "memory_limit": 1e4, "effort": 1e-4}, {"time_limit": 1e-9}])
+@pytest.mark.usefixtures("work_clock")
 def test_without_strict_a_member_that_fails_gets_belief_propagation(options):
     model = ttz.models.grid(30, J=0.1, h="uniform")
     tables = [np.stack([group.tables] * 2) for group in model.groups]

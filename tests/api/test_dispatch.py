@@ -66,6 +66,7 @@ def test_scaling_a_factor_adds_its_log(method):
 
 @each_estimator
 @pytest.mark.parametrize("limit", [{"effort": 1e-12}, {"time_limit": 1e-9}], ids=str)
+@pytest.mark.usefixtures("work_clock")
 def test_a_spent_budget_returns_the_best_so_far(method, limit):
     model = grid(4, h="uniform")
     result = run(model, method, **limit)

@@ -324,11 +324,13 @@ def test_an_executor_changes_no_digit():
             assert np.array_equal(here.lower, there.lower) and np.array_equal(here.gradient[1], there.gradient[1])
 
 
-def test_the_time_limit_is_for_the_whole_batch(monkeypatch):
+@pytest.mark.usefixtures("work_clock")
+def test_the_time_limit_is_for_the_whole_batch():
     models = [glass(3, seed) for seed in range(40)]
-    plan, clock = ttz.prepare(models[0], "tt", max_rank=64, threads=1), iter(range(10**6))
-    monkeypatch.setattr(time, "time", lambda: next(clock))
-    found = plan.log_z(stacked(models), time_limit=20)
+    plan, start = ttz.prepare(models[0], "tt", max_rank=64, threads=1), time.time()
+    plan.log_z(stacked(models[:2]))
+    two_members = time.time() - start
+    found = plan.log_z(stacked(models), time_limit=2 * two_members)
     assert 20 < len(found.errors) < 40 and not found.converged[list(found.errors)].any()
     assert all("time_limit ran out" in text for text in found.errors.values())
     assert (found.lower <= found.log_z).all() and (found.log_z <= found.upper).all()
@@ -337,6 +339,7 @@ def test_the_time_limit_is_for_the_whole_batch(monkeypatch):
 
 @pytest.mark.parametrize("repeated", [False, True])
 @pytest.mark.parametrize("bad", [None, "shared", "own"])
+@pytest.mark.usefixtures("work_clock")
 def test_a_table_that_many_members_share_is_read_once(bad, repeated):
     """Read for each member, it would take hours."""
     count, table = 20_000, np.zeros((1, 1500, 1500), dtype=np.float32)

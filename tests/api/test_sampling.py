@@ -78,7 +78,8 @@ def test_marginals_equal_enumeration(seed):
         assert found.factors[k] == pytest.approx(true_marginal(model, scope), abs=1e-9)
 
 
-def test_marginals_of_a_grid_equal_exact_ones():
+@pytest.mark.parametrize("tol", [1e-6, 1e-9])
+def test_marginals_of_a_grid_are_within_tol_of_exact_ones(tol):
     model = models.grid(16, J="uniform", h="uniform")
-    found, exact = ttz.marginals(model, "tt"), ttz.marginals(model, "exact")
-    assert max(np.abs(a - b).max() for a, b in zip(found.factors, exact.factors, strict=True)) < 1e-7  # a tenth of tol
+    found, exact = ttz.marginals(model, "tt", tol=tol), ttz.marginals(model, "exact")
+    assert max(np.abs(a - b).max() for a, b in zip(found.factors, exact.factors, strict=True)) < tol

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -17,6 +16,7 @@ import pytest
 import ttz
 import ttz.cli.logz
 from tests.oracles import true_log_z, true_marginal
+from tests.platforms import needs_posix
 from ttz.api.methods import METHODS, get_method
 from ttz.api.solve import Interrupted
 from ttz.models import sherrington_kirkpatrick
@@ -159,17 +159,35 @@ def test_workers_give_the_same_values(run):
     assert values("--workers", 2) == values()
 
 
+TELLING_OF_ITS_FIRST_BOUND = """
+import math, sys
+from ttz.cli import main
+from ttz.core.budget import Budget
+
+report = Budget.report
+
+def tell(budget, best):
+    report(budget, best)
+    if math.isfinite(best.upper - best.lower):
+        Budget.report = report
+        print("bounded", file=sys.stderr, flush=True)
+
+Budget.report = tell
+sys.exit(main())
+"""
+
+
 @pytest.mark.slow
+@needs_posix
 def test_a_real_ctrl_c(tmp_path):
-    """The note about evidence shows that the model is read; the pause leaves time for a first bound."""
     path = tmp_path / "hard.uai"
     ttz.write_model(sherrington_kirkpatrick(70).with_evidence({0: 1}), path, evidence=f"{path}.evid")
-    command = [sys.executable, "-m", "ttz", "logz", path, "--time-limit", "100", "--json"]
+    command = [sys.executable, "-c", TELLING_OF_ITS_FIRST_BOUND, "logz", path, "--json"]
     listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits "ignore"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=ROOT, preexec_fn=listen, **pipes) as process:
         assert "note" in process.stderr.readline()
-        time.sleep(8)
+        assert process.stderr.readline() == "bounded\n"
         process.send_signal(signal.SIGINT)
         out, err = process.communicate(timeout=60)
     found = json.loads(out)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import ttz
+from tests.platforms import needs_posix
 
 MODEL = "MARKOV 2  2 3  1  2 0 1  6 1 2 3 4 9 6"
 COMPARE = ("compare", "m.uai", "--methods", "bp", "--no-evidence")
@@ -44,6 +45,7 @@ def contents():
         "missing.uai --output missing.uai",
     ],
 )
+@needs_posix
 def test_no_output_replaces_another_file_in_use(run, flags):
     pytest.importorskip("matplotlib")
     Path("sub").mkdir()

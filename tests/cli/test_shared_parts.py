@@ -36,6 +36,7 @@ def options_of(run, monkeypatch):
 @pytest.mark.parametrize(
     ("word", "seconds"), [("5m", 300), ("5M", 300), ("90s", 90), ("1.5h", 5400), ("1h 30min", 5400), ("9000ms", 9)]
 )
+@pytest.mark.usefixtures("work_clock")
 def test_durations(options_of, word, seconds):
     assert seconds - 1 < options_of("--time-limit", word)["time_limit"] <= seconds
 

@@ -27,7 +27,7 @@ def cell(value, lower=-INF, upper=INF, model="m", method="x", certified=(-INF, I
 
 
 def test_errors_are_the_true_ones_and_failures_are_marked(tmp_path):
-    model = MODELS["001"]
+    model = grid(3, h=0.4, beta=0.3)  # without a field, bp starts at its fixed point
     with ThreadPoolExecutor(1) as executor:
         table = ttz.compare(
             {"grid": model, "zeros": ttz.MRF([2, 2], [((0, 1), [[0, 1], [1, 1]])]), "lost": tmp_path / "lost.uai"},

@@ -11,6 +11,7 @@ import pytest
 
 import ttz
 from tests.comparison.test_comparison import METHODS, MODELS
+from tests.platforms import needs_posix
 from ttz.comparison import ComparisonInterrupted
 from ttz.comparison.store import _unpack, open_store
 from ttz.models import grid, potts
@@ -171,6 +172,7 @@ def test_new_columns_leave_the_users_values_alone(tmp_path):
     assert rows[2]["claimed_lower"] == "99.0" and "lower bound 99.0 is" in rows[2]["contradiction"]
 
 
+@needs_posix
 def test_a_second_run_is_refused_under_any_name(tmp_path):
     path, link = tmp_path / "out.csv", tmp_path / "link.csv"
     link.symlink_to(path)
@@ -197,8 +199,8 @@ def wait(model):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(os.name != "posix", reason="uses signals")
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+@needs_posix
 def test_a_stopped_run_leaves_its_results_and_no_lock_or_worker(tmp_path, name):
     ttz.write_model(grid(2), tmp_path / "m.uai")
     (tmp_path / "solver.py").write_text(SOLVER)

@@ -194,6 +194,7 @@ class Clock:
     def __init__(self, monkeypatch):
         self.now, find = 0.0, ttz.learning.sums.solve_members
         monkeypatch.setattr("time.perf_counter", lambda: self.now)
+        monkeypatch.setattr("time.time", lambda: self.now)
 
         def slow(*arguments, **keywords):
             found = find(*arguments, **keywords)

@@ -52,6 +52,7 @@ def test_a_slow_reading_is_cut_short(tmp_path, monkeypatch):
     peak_of_refusal(path, "cut short", time_limit=2)
 
 
+@pytest.mark.usefixtures("work_clock")
 def test_a_small_file_needs_no_budget(tmp_path):
     ttz.write_model(grid(3), path := tmp_path / "m.uai")
     assert ttz.read_model(path, memory_limit=1, time_limit=1e-9).n_factors == 21

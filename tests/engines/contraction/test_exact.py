@@ -132,6 +132,7 @@ def test_same_seed_gives_the_same_plan():
         (lambda: grid(40), {"time_limit": 0.01}, r"time_limit"),
     ],
 )
+@pytest.mark.usefixtures("work_clock")
 def test_refusal_names_the_cost_and_the_way_out(model, options, message):
     with pytest.raises(ttz.BudgetError, match=message):
         exact(model(), **options)

@@ -139,6 +139,7 @@ def test_other_models_are_refused_with_the_reason(model, reason):
 @pytest.mark.parametrize(
     "limit", [{"effort": 1e-4}, {"time_limit": 1e-3}, pytest.param({"memory_limit": 1.0}, marks=pytest.mark.slow)]
 )
+@pytest.mark.usefixtures("work_clock")
 def test_a_model_beyond_the_limits_gets_a_wide_interval(limit):
     model, truth = families.torus(400 if "memory_limit" in limit else 64, 0.4)
     result = planar(model, **limit)

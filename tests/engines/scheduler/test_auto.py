@@ -51,6 +51,7 @@ def test_small_models_are_exact(model):
     st.one_of(mrfs(max_factors=12), ising_grids(periodic=True, min_side=3)),
     st.sampled_from([{"effort": 1e-9}, {"effort": 1e-4}, {"memory_limit": 100, "effort": 0.002}, {"time_limit": 1e-6}]),
 )
+@pytest.mark.usefixtures("work_clock")
 def test_any_limit_gives_a_true_interval(model, limits):
     result = ttz.partition_function(model, **limits)
     assert result.lower <= true_log_z(model) <= result.upper < math.inf

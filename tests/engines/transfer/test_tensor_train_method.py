@@ -133,6 +133,7 @@ def test_same_answer_on_one_thread_and_two(monkeypatch, model, options):
 
 
 @pytest.mark.parametrize("limit", [{"effort": 1e-9}, {"effort": 0.005}, {"time_limit": 0.05}, {"memory_limit": 1e5}])
+@pytest.mark.usefixtures("work_clock")
 def test_limits_leave_a_true_interval(limit):
     result = tt(models.grid(64, beta=1 / 2.269), **limit)
     assert not result.converged
