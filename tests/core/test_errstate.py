@@ -100,8 +100,8 @@ def test_a_callers_workers_may_have_any_arithmetic():
             assert not pool.submit(arithmetic_is_default).result()
         assert np.array_equal(bounds(plan.log_z(tables, executor=pool)), bounds(plan.log_z(tables)))
         assert bounds(next(ttz.batch([TINY], executor=pool)).result) == bounds(ttz.partition_function(TINY))
-        here, there = (ttz.partition_function(*sliced, memory_limit=1e5, executor=own) for own in (None, pool))
-        assert bounds(here) == bounds(there)
+        here, there = (ttz.partition_function(*sliced, memory_limit=3e5, executor=own) for own in (None, pool))
+        assert bounds(here) == bounds(there) and here.details["slices"] > 1
 
 
 @x86_linux

@@ -74,3 +74,11 @@ def test_huge_log_weights_get_an_answer_at_every_small_effort(method):
     model = ttz.MRF([2] * 9, [(edge, 1e30 * rng.uniform(-1, 1, (2, 2))) for edge in edges], log=True)
     for effort in [3.6e-5, *np.geomspace(1e-6, 3e-4, 22)]:
         assert np.isfinite(ttz.partition_function(model, method, effort=effort).log_z)
+
+
+@pytest.mark.parametrize("method", ["ais", "smc"])
+def test_a_sampler_that_does_not_fit_is_refused(monkeypatch, method):
+    monkeypatch.setattr("ttz.core.budget.GRACE_BYTES", 0.0)
+    model = ttz.MRF([2] * 10, [(range(10), np.random.default_rng(k).uniform(1, 2, [2] * 10)) for k in range(300)])
+    with pytest.raises(ttz.BudgetError, match=r"arranging the tables.*Raise memory_limit"):
+        ttz.partition_function(model, method, memory_limit=1e6)

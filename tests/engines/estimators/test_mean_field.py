@@ -104,5 +104,3 @@ def test_a_model_too_large_to_arrange_still_gets_a_bound(zero):
     model = ttz.MRF([2] * 10, [(range(10), table)] * 300)
     result = mean_field(model, memory_limit=1e5)
     assert not result.converged and result.lower == pytest.approx(300 * math.log(3) + (not zero) * 10 * math.log(2))
-    with pytest.raises(ttz.BudgetError, match=r"arranging the tables.*Raise memory_limit"):
-        ttz.partition_function(model, "ais", memory_limit=1e5)
