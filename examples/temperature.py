@@ -32,9 +32,10 @@ RUNS = {
         "certify": False,
     },
     "wmb": {"method": "wmb", "max_table": 64},  # with its default size it is exact on these grids
+    "smc": {"method": "smc", "effort": 0.01},  # its default goal takes tens of seconds for a cold model
 }
 RUNS |= {method: {"method": method} for method in METHODS if method not in (*RUNS, "planar")}  # it takes no fields
-SLOW_METHODS = ("wmb", "adaptive_tap", "ais")
+SLOW_METHODS = ("wmb", "adaptive_tap", "ais", "smc")
 FLOOR = 1e-16
 
 # The authors' stored results (github.com/Bihaqo/TT-MRF, results.mat), at eps = 1e-10: by temperature, the median and

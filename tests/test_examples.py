@@ -13,6 +13,7 @@ from ttz.api.methods import METHODS
 from ttz.models import grid
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -51,7 +52,6 @@ def test_temperature(quick):
     assert rows["One batch"][:2] == ["4", "4"]
 
 
-@pytest.mark.slow
 def test_crf(quick):
     pytest.importorskip("torch", reason="the torch extra is not installed")
     rows = quick("crf.py")
@@ -97,7 +97,6 @@ def test_the_surface_code_decoder_is_that_of_an_enumeration(quick):
     assert np.array_equal(proved, np.diff(np.sort(totals))[kinds, -1] > 1e-12)
 
 
-@pytest.mark.slow
 def test_domain_walls(quick):
     rows = quick("domain_walls.py")
     ordered, disordered = ([float(cell.split()[0]) for cell in rows[share]] for share in ("0.030", "0.190"))

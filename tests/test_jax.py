@@ -10,7 +10,7 @@ jax = pytest.importorskip("jax", reason="the jax extra is not installed")
 import ttz.jax  # noqa: E402
 
 PLAN = ttz.prepare(MODEL)
-pytestmark = pytest.mark.filterwarnings("error:ttz")
+pytestmark = [pytest.mark.filterwarnings("error:ttz"), pytest.mark.slow]  # JAX compiles for each test
 
 
 def log_z(fields, plan=PLAN):

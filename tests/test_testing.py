@@ -50,6 +50,7 @@ def test_any_model_can_be_written_as_code(model):
     assert contents(rebuilt(as_code(model))) == contents(model)
 
 
+@pytest.mark.slow
 def test_hypothesis_reports_a_small_model_that_can_be_pasted():
     def transposing(model):
         factors = [(sorted(scope), table) for scope, table in model.factors]

@@ -30,6 +30,7 @@ def close(found, expected, tolerance=1e-10):
     return found.shape == np.shape(expected) and np.allclose(found.detach().double(), expected, tolerance, tolerance)
 
 
+@pytest.mark.slow
 def test_importing_ttz_loads_neither_library():
     subprocess.run(
         [sys.executable, "-c", "import sys, ttz; assert not {'torch', 'jax'} & set(sys.modules)"], check=True

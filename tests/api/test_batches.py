@@ -144,6 +144,7 @@ def test_bad_calls_fail_before_any_iteration():
         ttz.batch("model.uai")
 
 
+@pytest.mark.slow
 def test_a_dying_process_fails_only_its_own_model():
     with WorkerPool(1) as executor:
         found = numbers(ttz.batch([MODELS[0], partial(os._exit, 1), MODELS[1]], "exact", executor=executor))
@@ -151,6 +152,7 @@ def test_a_dying_process_fails_only_its_own_model():
     assert found == numbers(ttz.batch({0: MODELS[0], 2: MODELS[1]}, "exact"))
 
 
+@pytest.mark.slow
 def test_an_interrupt_does_not_wait_for_the_workers():
     with pytest.raises(KeyboardInterrupt), WorkerPool(1) as executor:
         assert isinstance(executor.submit(int, "x").exception(), ValueError)

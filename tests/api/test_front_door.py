@@ -40,6 +40,7 @@ def test_answers_print_on_a_narrow_terminal():
     assert all((str(answer) + repr(answer)).isascii() for answer in answers)
 
 
+@pytest.mark.slow
 def test_a_settled_iteration_is_not_a_converged_proof():
     n = 400
     model = ttz.ising(np.full(n, 1e-4), 2 / n * (1 - np.eye(n)))

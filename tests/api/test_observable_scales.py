@@ -14,6 +14,7 @@ from ttz.models import grid, lattice_edges, torus
 @pytest.mark.parametrize(
     "betas", [[1, 100, 1000], [-1e6, -1e4, 1], [1e-9, 1, 1 + 1e-13, 50], [0, 20, 21, 22, 23]], ids=str
 )
+@pytest.mark.slow
 def test_one_temperature_is_not_spoiled_by_the_others(betas):
     curve, truth = ttz.thermodynamics(torus(4), betas), np.array([true_curve(torus(4), beta) for beta in betas], float)
     mild = np.abs(curve.betas) <= 1000

@@ -153,6 +153,7 @@ def test_a_model_without_a_distribution_is_refused(call, model):
 
 
 @given(mrfs(temperature=(0.1, 100)).filter(lambda model: logs_of(model).max() > -np.inf))
+@pytest.mark.slow
 def test_thermodynamics_equals_enumeration(model):
     betas = [1.0, 0.0, 7.0, -0.5, 1.0, 1e-9]
     with np.errstate(all="raise"):
@@ -189,6 +190,7 @@ def test_the_heat_capacity_of_a_lattice(method, side):
     assert (curve.energy_upper - curve.energy_lower < 0.2).all()
 
 
+@pytest.mark.slow
 def test_noisy_runs_leave_the_heat_capacity_to_the_neighbours():
     model, betas = grid(4, h="uniform"), np.linspace(0.3, 0.5, 9)
     graph, exact = FactorGraph.from_model(model), get_method("exact")

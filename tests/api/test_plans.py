@@ -315,6 +315,7 @@ def test_a_used_plan_can_be_pickled_and_takes_spin_models(method):
     assert copy.log_z(stacked([second.to_mrf()] * 2)).log_z == pytest.approx([expected] * 2, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_an_executor_changes_no_digit():
     models = [glass(3, seed) for seed in range(30)]
     with WorkerPool(1) as pool:
@@ -340,6 +341,7 @@ def test_the_time_limit_is_for_the_whole_batch():
 @pytest.mark.parametrize("repeated", [False, True])
 @pytest.mark.parametrize("bad", [None, "shared", "own"])
 @pytest.mark.usefixtures("work_clock")
+@pytest.mark.slow
 def test_a_table_that_many_members_share_is_read_once(bad, repeated):
     """Read for each member, it would take hours."""
     count, table = 20_000, np.zeros((1, 1500, 1500), dtype=np.float32)

@@ -40,6 +40,7 @@ def test_frequencies_pass_a_chi_squared_test(seed):
 
 
 @pytest.mark.parametrize("zeros", [False, True])
+@pytest.mark.slow
 def test_rank_one_reaches_every_allowed_state_and_weights_correct_it(zeros):
     model = models.grid(3, J="uniform", h="uniform", beta=0.5)
     if zeros:  # proper 3-colourings of a 2 x 3 grid with one diagonal

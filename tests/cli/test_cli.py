@@ -143,6 +143,7 @@ def test_the_bar_is_on_only_on_a_terminal(run, monkeypatch):
     assert "0/1" in run(*words)[2] and run(*words, "--no-progress")[2] == ""
 
 
+@pytest.mark.slow
 def test_the_commands_of_the_docs_run(run, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

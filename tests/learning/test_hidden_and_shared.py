@@ -42,6 +42,7 @@ def ising_statistics(n, edges):
     return states, np.c_[spins, spins[:, edges[:, 0]] * spins[:, edges[:, 1]]]
 
 
+@pytest.mark.slow
 def test_a_third_of_the_labels_hidden_gives_the_optimum_of_enumeration():
     rng, edges = np.random.default_rng(0), lattice_edges((2, 3))
     states, table = ising_statistics(6, edges)
@@ -67,6 +68,7 @@ def route(request, monkeypatch):
         monkeypatch.setattr(ttz.learning.hidden, "PIECE", 150)
 
 
+@pytest.mark.slow
 def test_hidden_labels_in_a_conditional_field(route):
     states, features = examples(24)
     data = np.ma.array(states, mask=np.random.default_rng(1).random(states.shape) < 0.4)

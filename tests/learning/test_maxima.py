@@ -54,6 +54,7 @@ NO_MAXIMUM = {
 
 @pytest.mark.parametrize("name", NO_MAXIMUM)
 @pytest.mark.parametrize("options", [{}, {"gradient_tol": 1e-2}], ids=str)
+@pytest.mark.slow
 def test_data_without_a_maximum_are_told(name, options):
     found = ttz.fit(*NO_MAXIMUM[name], **options)
     assert not found.converged and "no maximum" in found.message

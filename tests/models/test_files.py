@@ -147,6 +147,7 @@ def test_bad_files_are_explained(save, name, content, message):
 
 
 @pytest.mark.parametrize("name", ["scope_unsorted.uai", "scope_unsorted.fg"])
+@pytest.mark.slow
 def test_any_missing_or_changed_word_reads_or_is_explained(save, name):
     words = (CASES / name).read_text().split()
     for at in range(len(words)):

@@ -248,6 +248,7 @@ def plain_reading(name, text):
     [("m.suai", SPARSE), ("m.erg", "3\n2 3 2\n0\n1 0\n2 1 0" + ERGO.split("*/")[-1]), ("m.cnf", WEIGHTED)],
     ids=["suai", "erg", "cnf"],
 )
+@pytest.mark.slow
 def test_damaged_files_are_read_right_or_refused(read, name, text):
     rng, accepted = random.Random(1), 0
     junk = ["", "\n", "0", "1", "2", "3", "-1", "-2", "9", "0.5", "1e30", "nan", "inf", "1_0", "x", "1/2", "\0", "0 0"]

@@ -28,17 +28,17 @@ def test_the_quick_basis_is_about_as_short_as_the_best(eps):
 
 @pytest.mark.parametrize("graded", [True, False])
 @pytest.mark.parametrize("eps", [1e-4, 1e-10])
-def test_a_hasty_truncation_keeps_its_accuracy(eps, graded):
+def test_a_truncation_by_gram_matrices_keeps_its_accuracy(eps, graded):
     for rng in map(np.random.default_rng, range(10)):
-        choose = Truncation([Site(np.ones((1, 2, 1)), None)] * 5, lambda k, block: block, eps, 16, hasty=True)
+        choose = Truncation([Site(np.ones((1, 2, 1)), None)] * 5, lambda k, block: block, eps, 16, tries_gram=True)
         blocks = [decaying(rng, graded) for _ in range(4)]
         error = np.linalg.norm([lost_by(choose(k, block), block) for k, block in enumerate(blocks)])
         assert choose.loss == pytest.approx(error, rel=1e-3) and error <= eps
 
 
 @pytest.mark.parametrize("block", [np.zeros((3, 8)), np.random.default_rng(0).normal(size=(6, 8))])
-def test_a_hasty_truncation_keeps_its_rank_and_survives_zeros(block):
-    rows = Truncation([Site(np.ones((1, 2, 1)), None)] * 2, lambda k, block: block, 1e-6, 2, hasty=True)(1, block)
+def test_a_truncation_by_gram_matrices_keeps_its_rank_and_survives_zeros(block):
+    rows = Truncation([Site(np.ones((1, 2, 1)), None)] * 2, lambda k, block: block, 1e-6, 2, tries_gram=True)(1, block)
     assert len(rows) <= 2 and np.allclose(rows @ rows.T, np.eye(len(rows)))
 
 

@@ -28,6 +28,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_the_sweep_alone_finds_the_best_state_and_a_near_bound(name):
     graph = FactorGraph.from_model(MODELS[name])
     truth, crude = largest(graph), solved_by([], graph)[1].upper

@@ -133,6 +133,7 @@ def test_same_seed_gives_the_same_plan():
     ],
 )
 @pytest.mark.usefixtures("work_clock")
+@pytest.mark.slow
 def test_refusal_names_the_cost_and_the_way_out(model, options, message):
     with pytest.raises(ttz.BudgetError, match=message):
         exact(model(), **options)

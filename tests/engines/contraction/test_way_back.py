@@ -36,6 +36,7 @@ def assert_drawn_from(graph, states):
 
 
 @pytest.mark.parametrize("few_tables", [0, bulk.FEW_TABLES])
+@pytest.mark.slow
 def test_samples_follow_the_joint_distribution(few_tables, monkeypatch):
     monkeypatch.setattr(bulk, "FEW_TABLES", few_tables)
     for seed in range(100):
@@ -95,6 +96,7 @@ def bayesian_network(rng, n, parents, observed):
 
 
 @pytest.mark.parametrize("few_tables", [0, bulk.FEW_TABLES])
+@pytest.mark.slow
 def test_marginals_through_simplification_equal_enumeration(few_tables, monkeypatch):
     monkeypatch.setattr(bulk, "FEW_TABLES", few_tables)
     monkeypatch.setattr(method, "FEW_TABLES", few_tables)
@@ -111,6 +113,7 @@ def test_marginals_through_simplification_equal_enumeration(few_tables, monkeypa
             assert_marginals(graph, beliefs)
 
 
+@pytest.mark.slow
 def test_marginals_of_a_long_chain_come_by_whole_stacks():
     n, moves = 50_000, np.array([[0.9999, 0.0001], [0.0003, 0.9997]])
     beliefs = beliefs_of(chain(n, np.log(moves)), effort=0.03)

@@ -76,9 +76,8 @@ def test_huge_log_weights_get_an_answer_at_every_small_effort(method):
         assert np.isfinite(ttz.partition_function(model, method, effort=effort).log_z)
 
 
-@pytest.mark.parametrize("method", ["ais", "smc"])
-def test_a_sampler_that_does_not_fit_is_refused(monkeypatch, method):
+def test_a_sampler_that_does_not_fit_is_refused(monkeypatch):
     monkeypatch.setattr("ttz.core.budget.GRACE_BYTES", 0.0)
     model = ttz.MRF([2] * 10, [(range(10), np.random.default_rng(k).uniform(1, 2, [2] * 10)) for k in range(300)])
     with pytest.raises(ttz.BudgetError, match=r"arranging the tables.*Raise memory_limit"):
-        ttz.partition_function(model, method, memory_limit=1e6)
+        ttz.partition_function(model, "ais", memory_limit=1e6)

@@ -19,6 +19,7 @@ from ttz.models import grid
 
 
 @pytest.mark.parametrize("zeros", [0, 0.25])
+@pytest.mark.slow
 def test_it_stops_at_its_goal_near_the_truth(zeros):
     model = mixed_model(zeros)
     result, truth = ttz.partition_function(model, "smc", error_goal=0.01), float(true_log_z(model))

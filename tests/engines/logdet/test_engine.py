@@ -10,6 +10,7 @@ from ttz.engines.logdet.engine import LogDeterminant
 
 
 @pytest.mark.parametrize(("beta", "excess"), [(0.3, 0.1), (1.5, 0.4), (1e4, 1e4), (1e20, 1e20), (1e30, 1e31)])
+@pytest.mark.slow
 def test_the_bound_is_true_and_near_at_any_temperature(beta, excess):
     model = ttz.models.sherrington_kirkpatrick(14, h="uniform", beta=beta)
     truth, found = ttz.partition_function(model, "exact"), solve_with(LogDeterminant, model)[0]

@@ -76,6 +76,7 @@ def test_no_table_exceeds_max_table():
     assert max(math.prod(batch.shape) for round_ in plan.rounds for batch in round_.batches) == 64
 
 
+@pytest.mark.slow
 def test_width_falls_with_the_table_size_and_with_tuning():
     model = grid(8, J="uniform", h="uniform")
     results = [wmb(model, max_table=8, max_sweeps=1), wmb(model, max_table=8), wmb(model, max_table=64)]
@@ -121,6 +122,7 @@ def test_the_smallest_limits_still_give_an_interval(limit):
     assert -math.inf < result.lower <= true_log_z(model) <= result.upper < math.inf
 
 
+@pytest.mark.slow
 def test_more_effort_is_never_wider_and_calls_repeat():
     model = sherrington_kirkpatrick(24)
     widths = [wmb(model, effort=effort).width for effort in (0.0005, 0.002, 0.002, 0.005)]

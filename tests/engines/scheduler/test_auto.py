@@ -59,6 +59,7 @@ def test_any_limit_gives_a_true_interval(model, limits):
 
 
 @pytest.mark.usefixtures("without_planar")
+@pytest.mark.slow
 def test_wide_lattice_goes_to_the_tensor_train():
     model, truth = glass(40, 1.0)
     result = ttz.partition_function(model)
@@ -67,6 +68,7 @@ def test_wide_lattice_goes_to_the_tensor_train():
     assert sources(result) == ("tt",) * 3
 
 
+@pytest.mark.slow
 def test_dense_model_gets_bounds_and_a_good_estimate():
     model = sherrington_kirkpatrick(50, coupling=0.5, h="uniform")
     result, truth = ttz.partition_function(model, effort=0.02), ttz.partition_function(model, "ais", steps=300).log_z
@@ -77,6 +79,7 @@ def test_dense_model_gets_bounds_and_a_good_estimate():
     assert "no guarantee" in str(result)
 
 
+@pytest.mark.slow
 def test_calls_repeat_exactly():
     first, second = (ttz.partition_function(sherrington_kirkpatrick(50), effort=0.01) for _ in range(2))
     assert (first.log_z, first.lower, first.upper) == (second.log_z, second.lower, second.upper)
@@ -133,6 +136,7 @@ def test_as_good_as_either_engine_with_half_the_budget(effort):
         assert abs(both.log_z - truth) <= max(abs(alone.log_z - truth), 1e-6)
 
 
+@pytest.mark.slow
 def test_a_boltzmann_machine_is_annealed():
     rng = np.random.default_rng(0)
     weights, biases = rng.normal(size=(60, 1)) * np.ones(60) / 15, rng.normal(size=60) / 3
@@ -153,6 +157,7 @@ def test_marginals_beside_an_observed_spin_are_proved():
 
 
 @pytest.mark.parametrize("name", ["BN_74", "c1908.isc.cnf"])
+@pytest.mark.slow
 def test_marginals_are_exact_where_simplifying_makes_ln_z_cheap(uai_dir, name):
     path = uai_dir / f"{name}.uai"
     model = ttz.read_model(path, ttz.models.evidence_beside(path))
@@ -211,6 +216,7 @@ def test_describe():
     st.sampled_from([0, 5]),
 )
 @settings(max_examples=40)
+@pytest.mark.slow
 def test_marginals_and_samples_under_any_limit_are_sound_or_refused(model, limits, count):
     truth = true_log_z(model)
     for call in (ttz.marginals, partial(ttz.sample, count=count)):

@@ -64,6 +64,7 @@ def locked(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["padded", "entrywise", "envelope", "block_norms"])
+@pytest.mark.slow
 def test_steering_leaves_the_proof_s_arrays_alone(locked, name):
     model = ttz.models.grid(10, h=0.1, beta=0.25)
     for gauge in ("auto", "convex", "balanced"):

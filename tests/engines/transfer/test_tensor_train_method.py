@@ -23,7 +23,7 @@ def tt(model, **options):
     return ttz.partition_function(model, "tt", **options)
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", [*range(60), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(60, 200))])
 def test_containment(seed):
     """The first models of ``python -m benchmarks.containment``."""
     rng = np.random.default_rng(seed)
@@ -66,6 +66,7 @@ def test_critical_grid():
     assert result.converged and result.lower <= 940.920963545878 <= result.upper
 
 
+@pytest.mark.slow
 def test_wide_grid_is_certified():
     model, truth = glass(100, 2.0)
     result = tt(model, tol=1e-4)
@@ -104,12 +105,14 @@ def test_cold_glass():
     assert result.converged and abs(result.log_z - truth) < 1e-8
 
 
+@pytest.mark.slow
 def test_competition_grids(uai_dir):
     warm, cold = tt(ttz.read_model(uai_dir / "Grids_15.uai"), tol=1e-4), tt(ttz.read_model(uai_dir / "Grids_18.uai"))
     assert warm.converged and warm.lower <= 671.7392570126934 <= warm.upper
     assert cold.log_z == pytest.approx(4519.921660759997, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_torus_estimate_and_its_unproved_error():
     result = tt(models.torus(24, beta=0.44), max_rank=32, certify=False)
     error = abs(result.log_z - 535.576091643096)
@@ -126,6 +129,7 @@ def test_long_chain_and_star():
 
 @pytest.mark.parametrize("options", [{"certificate": "padded"}, {"certificate": "entrywise"}, {"certify": False}])
 @pytest.mark.parametrize("model", [models.grid(16, J="uniform", h="uniform"), triangulation(100)[0]])
+@pytest.mark.slow
 def test_same_answer_on_one_thread_and_two(monkeypatch, model, options):
     monkeypatch.setattr("ttz.engines.transfer.sweep.sweep._THREAD_WORK", 0.0)
     one, two = tt(model, threads=1, **options), tt(model, threads=2, **options)
@@ -216,6 +220,7 @@ def test_many_states_take_memory_in_proportion():
     assert peak < 5e7
 
 
+@pytest.mark.slow
 def test_dense_graph_gets_an_estimate_from_a_small_budget():
     model = models.sherrington_kirkpatrick(60, coupling=0.3)
     assert tt(model, effort=0.02).log_z == pytest.approx(ttz.partition_function(model, "tap").log_z, abs=1.0)

@@ -65,6 +65,7 @@ def test_random_fields_keep_their_ground_state(seed):
 
 
 @pytest.mark.parametrize(("beta", "negative"), [(10.0, 0.5), (5.0, None), (30.0, 0.5)])
+@pytest.mark.slow
 def test_cold_glass_is_proved_on_its_walls(beta, negative):
     model, truth = families.glass(14, beta, negative)
     result = ttz.partition_function(relabelled(model), "tt")
@@ -73,6 +74,7 @@ def test_cold_glass_is_proved_on_its_walls(beta, negative):
 
 @pytest.mark.parametrize("beta", [300.0, 1e4])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_beyond_floating_point_the_value_is_finite_and_its_estimate_honest(beta, seed):
     model = signs(6, beta, np.random.default_rng(seed), field=0.1)
     result = uncertified(model, max_rank=2)
@@ -95,6 +97,7 @@ def test_no_value_is_below_the_best_state_of_the_messages():
     ],
 )
 @pytest.mark.parametrize("certify", [False, True])
+@pytest.mark.slow
 def test_error_estimate_covers_tied_states_that_the_rank_cannot_hold(model, rank, certify):
     result = ttz.partition_function(model, "tt", max_rank=rank, certify=certify)
     assert abs(result.log_z - true_log_z(model)) <= 3 * result.details.get("error_estimate", result.width)
@@ -115,6 +118,7 @@ def test_a_looser_tol_buys_time_on_a_surface_code():
 
 
 @pytest.mark.parametrize("seed", [2, 5, 6, 15, 16, 101, 121, 1006, 1154, 1168])
+@pytest.mark.slow
 def test_error_estimate_covers_cold_models_at_low_rank(seed):
     model, method, options = case("cold", seed)
     result, truth = ttz.partition_function(model, method, **options), ttz.partition_function(model, "exact").log_z

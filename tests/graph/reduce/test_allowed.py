@@ -23,6 +23,7 @@ def pigeons(count, holes):
     return [holes] * count, [(pair, 1 - np.eye(holes)) for pair in itertools.combinations(range(count), 2)]
 
 
+@pytest.mark.slow
 def test_search_agrees_with_enumeration():
     rng, outcomes = np.random.default_rng(0), []
     for _ in range(300):

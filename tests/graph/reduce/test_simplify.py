@@ -127,6 +127,7 @@ def test_spent_budget_leaves_a_true_graph():
         assert_same_log_z(simplify(graph, Budget(Options(effort=effort))), log_z(graph))
 
 
+@pytest.mark.slow
 def test_probing_adds_only_what_is_implied():
     added = 0
     for seed in range(150):

@@ -89,6 +89,7 @@ NATURAL = {  # the model, bits of the cut, most blocks, largest bond
 
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("name", NATURAL)
+@pytest.mark.slow
 def test_lattices_are_swept_by_rows(name, seed):
     build, bits, blocks, bond = NATURAL[name]
     layout = make_layout(graph_of(shuffled(build(), seed)), Budget())
