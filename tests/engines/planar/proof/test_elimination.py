@@ -179,6 +179,12 @@ def test_a_malformed_matrix_or_elimination_is_refused():
         Factorisation(Floats(), PAIR, np.ones((1, 1)), np.zeros(2, int), honest).enclose(raised=-1)
 
 
+def test_fronts_for_unknowns_that_the_matrix_lacks_are_refused():
+    """They would add rows of zeros, and the ball would be around 0."""
+    with pytest.raises(NoProofError, match="each unknown"):
+        Factorisation(Floats(), PAIR, np.ones((1, 1)), np.zeros(4, int), honest)
+
+
 def is_above(gram, rows, weights, later):
     count, size = rows.shape
     factor, middle = mp.eye(size), mp.diag([*weights, *[0] * len(later)])

@@ -1,5 +1,6 @@
 """(P10) to (P12), in rational arithmetic."""
 
+import threading
 from fractions import Fraction
 
 import numpy as np
@@ -8,7 +9,15 @@ from flint import arb, ctx
 
 from tests.engines.planar.proof.exactly import fractions
 from ttz.core.proof.checks import NoProofError
-from ttz.engines.planar.proof.numbers import BASE, ENTRY_ERROR, FixedPoint, Floats, carried, over_diagonal
+from ttz.engines.planar.proof.numbers import (
+    BASE,
+    ENTRY_ERROR,
+    FixedPoint,
+    Floats,
+    ball_precision,
+    carried,
+    over_diagonal,
+)
 
 
 def subtraction_errors(numbers, matrix, first, second):
@@ -32,6 +41,24 @@ def test_the_entries_are_within_their_error(numbers):
 def test_a_vague_weight_is_refused():
     with pytest.raises(NoProofError, match="working precision"):
         Floats().products([arb(0.5, 1e-10)], np.zeros((1, 2), int))
+
+
+def test_another_thread_does_not_change_the_precision():
+    before, has_entered, may_leave = ctx.prec, threading.Event(), threading.Event()
+
+    def other():
+        with ball_precision(53):
+            has_entered.set()
+            may_leave.wait()
+
+    thread = threading.Thread(target=other)
+    with ball_precision(500):
+        thread.start()
+        has_entered.wait(0.1)
+        within = ctx.prec
+    may_leave.set()
+    thread.join()
+    assert within >= 500 and ctx.prec == before
 
 
 def test_the_subtraction_of_floats_is_covered():

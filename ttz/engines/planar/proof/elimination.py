@@ -1,7 +1,7 @@
 """A ball around the Pfaffian of a sparse matrix, from any factorisation: docs/proofs/planar.md, (P13) to (P19).
 
-A multifrontal elimination gives K + E = L J L^T, with a bound on each row of E. A second pass, from the last front to
-the first, bounds the columns of the inverse of L. Together they bound what E does to the Pfaffian.
+A multifrontal elimination gives K + E = U D U^T, with a bound on each row of E. A second pass, from the last front to
+the first, bounds the columns of the inverse of U. Together they bound what E does to the Pfaffian.
 """
 
 import math
@@ -10,13 +10,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 from scipy.linalg.lapack import dtrtri
 
 from ttz.core.proof.checks import check
 from ttz.core.proof.floats import SLACK, UNIT
 from ttz.engines.planar.proof.embedding import check_permutation, sign_of
-from ttz.engines.planar.proof.numbers import BALL_BITS, ENTRY_ERROR, Numbers, over_diagonal
+from ttz.engines.planar.proof.numbers import ENTRY_ERROR, Numbers, ball_precision, over_diagonal
 
 TINY = 2.0**-300
 """The least weight of a pivot, and the least error of a row. It covers all underflow."""
@@ -26,7 +26,7 @@ SPLIT = 2.0**-20
 
 Propose = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 """Takes a front and the number of its leading unknowns that may be eliminated. Returns an order of the front's
-unknowns with the pivots first, and a row of L^T in that order for each pivot."""
+unknowns with the pivots first, and the rows a and b of (P13) in that order for each pair."""
 
 
 class _Update(NamedTuple):
@@ -38,7 +38,7 @@ class _Update(NamedTuple):
 
 
 class _Front(NamedTuple):
-    """``rows`` holds the front's rows of L^T, each divided by its diagonal entry, in floats.
+    """``rows`` holds the front's rows a and b, each divided by its diagonal entry, in floats.
 
     ``children`` has, for each update that came in, its source and the places of its unknowns in ``unknowns``.
     """
@@ -51,15 +51,16 @@ class _Front(NamedTuple):
 class Factorisation:
     """Eliminates the skew-symmetric K that has ``entries`` at ``places``, each within ``ENTRY_ERROR`` units.
 
-    ``front_of`` proposes the number of the first front in which each unknown may be eliminated.
+    The last unknown of K has an entry. ``front_of`` proposes the number of the first front in which each unknown
+    may be eliminated.
     """
 
     def __init__(
         self, numbers: Numbers, places: np.ndarray, entries: np.ndarray, front_of: np.ndarray, propose: Propose
     ) -> None:
-        size = len(front_of)
-        check(front_of.dtype.kind == "i" and front_of.ndim == 1, "each unknown needs the number of a front")
-        check(((places >= 0) & (places < size)).all() and (places[:, 0] != places[:, 1]).all(), "an entry is misplaced")
+        size = int(places.max()) + 1
+        check(front_of.dtype.kind == "i" and front_of.shape == (size,), "each unknown needs the number of a front")
+        check((places >= 0).all() and (places[:, 0] != places[:, 1]).all(), "an entry is misplaced")
         self.numbers = numbers
         self.pivots: list = []
         self._fronts: list[_Front] = []
@@ -116,7 +117,7 @@ class Factorisation:
     def _eliminate(
         self, unknowns: np.ndarray, matrix: np.ndarray, ready: int, updates: list[_Update], propose: Propose
     ) -> _Update:
-        """Subtract the proposed part of L J L^T. What it leaves in the pivots' rows and columns goes to E: (P13)."""
+        """Subtract the proposed part of U D U^T. What it leaves in the pivots' rows and columns goes to E: (P13)."""
         numbers = self.numbers
         order, rows = propose(matrix, ready)
         check_permutation(order, len(unknowns), "unknown of a front")
@@ -157,14 +158,14 @@ class Factorisation:
         with np.errstate(over="ignore", invalid="ignore"):
             total = SLACK * float(self.row_errors @ self._squared_norms(weights, before_front))
         check(total < math.inf, "the inverse of the factor is out of range")
-        with ctx.workprec(self.numbers.bits + BALL_BITS):
+        with ball_precision(self.numbers.bits):
             one = arb(self.numbers.one)
             nu = arb(total) * one / arb(least) / arb(2) ** (self.numbers.bits + 1)
             pfaffian = math.prod(map(arb, self.pivots), start=arb(self._sign)) / one ** len(sizes)
             return pfaffian * (1 + arb(0, 1) * (2**raised * nu.expm1())), nu
 
     def _squared_norms(self, weights: np.ndarray, before_front: Callable[[int, int], None]) -> np.ndarray:
-        """For each unknown, a bound on the squared norm of its column of diag(``weights``)^(1/2) L^-1, for unit L."""
+        """For each unknown, a bound on the squared norm of its column of diag(``weights``)^(1/2) U^-1."""
         norms, stop = np.empty(len(weights)), len(weights)
         passed_down: dict[int, np.ndarray] = {}
         for k, (unknowns, rows, children) in reversed(list(enumerate(self._fronts))):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 from scipy.sparse.csgraph import structural_rank
 
 from ttz.core.proof.checks import check
@@ -13,7 +13,7 @@ from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, down, up
 from ttz.core.proof.interval import ZERO_WEIGHT, Interval
 from ttz.engines.planar.proof.embedding import Embedding, adjacency, components, sign_of
 from ttz.engines.planar.proof.networks import LOG_2, Dimers, Ising, Network
-from ttz.engines.planar.proof.numbers import BALL_BITS, Numbers
+from ttz.engines.planar.proof.numbers import Numbers, ball_precision
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Pfaffians:
     """ln Z is within ``error`` of ``constant`` + ln |sum over s of ``coefficients[s]`` Pf K_s|.
 
     The K_s are skew-symmetric and of order ``size``. At ``places[k]``, K_s has ``signs[s, k]`` times the product of
-    ``weight(arguments[j])`` for the two j in ``factors[k]``. No weight exceeds 1 in size.
+    ``weight(arguments[j])`` for the two j in ``factors[k]``. No weight exceeds 1 in size, and each row has a place.
     """
 
     size: int
@@ -36,7 +36,7 @@ class Pfaffians:
 
     def entries(self, numbers: Numbers) -> np.ndarray:
         """The entries without their signs, each within ``ENTRY_ERROR`` units of its value: (P10)."""
-        with ctx.workprec(numbers.bits + BALL_BITS):
+        with ball_precision(numbers.bits):
             return numbers.products([self.weight(argument) for argument in self.arguments.tolist()], self.factors)
 
     def is_structurally_zero(self) -> bool:
@@ -45,7 +45,7 @@ class Pfaffians:
 
     def interval(self, balls: Sequence[arb], bits: int) -> Interval:
         """Encloses ln Z, given a ball around each Pfaffian. They are added with ``bits`` of precision."""
-        with ctx.workprec(bits + BALL_BITS):
+        with ball_precision(bits):
             total = sum((c * ball for c, ball in zip(self.coefficients.tolist(), balls, strict=True)), arb(0))
             if not total.is_finite():
                 return Interval()

@@ -5,10 +5,12 @@ are counted in units of 2^-bits.
 """
 
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
-from flint import arb
+from flint import arb, ctx
 
 from ttz.core.proof.checks import check
 
@@ -23,6 +25,15 @@ BASE = 2.0**LIMB_BITS
 
 MOST_TERMS = 512
 """Twice so many products of two limbs add up to at most 2^52, so float64 holds their sums exactly."""
+
+_PRECISION_LOCK = threading.RLock()
+
+
+@contextmanager
+def ball_precision(bits: int) -> Iterator[None]:
+    """Ball arithmetic for numbers with so many bits. All threads share FLINT's precision, so they take turns."""
+    with _PRECISION_LOCK, ctx.workprec(bits + BALL_BITS):
+        yield
 
 
 class Floats:

@@ -13,7 +13,7 @@ _LEAST_FLOAT = 2.0**-80
 
 
 def factor_front(front: np.ndarray, ready: int, loop_size: int) -> tuple[np.ndarray, np.ndarray]:
-    """An order of the front's unknowns with the pivots first, and the pivots' rows of L^T in that order."""
+    """An order of the front's unknowns with the pivots first, and the pivots' rows of (P13) in that order."""
     limbs, size, _ = front.shape
     rows, pivots = np.empty((ready, limbs, size)), np.empty(ready, np.int64)
     helpers = _remaining_row, _carry, _largest, _leading_limb, _values, _divide
@@ -23,7 +23,7 @@ def factor_front(front: np.ndarray, ready: int, loop_size: int) -> tuple[np.ndar
 
 
 def _factor(front: np.ndarray, ready: int, threshold: float, rows: np.ndarray, order: np.ndarray) -> int:
-    """Fill ``order`` with the pivots and ``rows`` with their rows of L^T, and return their number.
+    """Fill ``order`` with the pivots and ``rows`` with their rows of (P13), and return their number.
 
     Pivots are among the first ``ready`` unknowns, and are at least ``threshold`` times each entry in their two rows. An
     unknown with no such pivot is left for a later front. If there is none, a pivot of zero becomes a tiny one.
