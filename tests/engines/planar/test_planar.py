@@ -183,3 +183,12 @@ def test_a_plan_keeps_the_embedding():
         work.append(sum(step["work"] for step in result.details["steps"] if step["purpose"] == "setup"))
         plan = pickle.loads(pickle.dumps(plan))
     assert work[1] < work[0] / 2
+
+
+def test_the_scale_of_a_dimer_table_does_not_matter():
+    """A board of 4 x 4 has 36 tilings."""
+    edges, scales = models.lattice("square", 4, 4, periodic=False), 1e4 * np.random.default_rng(0).integers(-9, 9, 16)
+    model = ttz.MRF([2] * len(edges), models.dimer_factors(edges, scales[edges]), log=True)
+    result = ttz.partition_function(model, "planar", tol=1e-6)
+    assert result.converged and result.details["bits"] == 53
+    assert result.lower - scales.sum() <= np.log(36) <= result.upper - scales.sum()

@@ -76,6 +76,14 @@ def test_the_rounding_of_dimer_weights_is_charged(seed):
     assert miss(graph, read_dimers(graph)) <= read_dimers(graph).error < 1e-4
 
 
+def test_the_sum_of_an_edges_two_ends_is_charged():
+    """Edge 0 is rounded three times in one direction, beside large entries that are in no matching."""
+    large, step = 2.0**30, 2.0**-22
+    logs = np.array([(-1.49 * step, -0.49 * step), (large, -np.inf), (0, 0), (-np.inf, large)])
+    graph = graph_of(4, models.dimer_factors(SQUARE[:4], logs))
+    assert 1.9 * step < miss(graph, read_dimers(graph)) <= read_dimers(graph).error < 1e-5
+
+
 def test_the_sum_of_parallel_edges_is_charged():
     values = np.full(300, 1e9)
     reading = _scaled_dimers(np.tile([0, 1], (300, 1)), values, np.array([-1e9]), 0.0)

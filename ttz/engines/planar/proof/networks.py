@@ -127,7 +127,7 @@ def read_dimers(graph: FactorGraph) -> Reading:
     """A model with a binary variable on each edge, and at each vertex a table that allows one dimer there: (P3)."""
     check(all(set(group.tables.shape[1:]) == {2} for group in graph.groups), "a variable has more than two states")
     count = graph.n_variables
-    scopes, occupied, weights, singles = [], [], [], []
+    scopes, occupied, weights, scales, singles = [], [], [], [], []
     for group in graph.groups:
         if group.scopes.shape[1] == 1:
             singles.append(group)
@@ -135,7 +135,9 @@ def read_dimers(graph: FactorGraph) -> Reading:
             states, logs = _one_dimer(group.tables)
             scopes.append(group.scopes)
             occupied.append(states.ravel())
-            weights.append(logs)
+            largest = logs.max(axis=1)
+            scales.append(np.where(largest > -np.inf, largest, 0.0))
+            weights.append(logs - scales[-1][:, None])
     check(scopes, "no table joins two variables")
     variable = np.concatenate([scope.ravel() for scope in scopes])
     arities = np.concatenate([np.full(len(scope), scope.shape[1]) for scope in scopes])
@@ -154,7 +156,7 @@ def read_dimers(graph: FactorGraph) -> Reading:
     edges, ends = variable[halves[:, 0]], np.repeat(np.arange(len(arities)), arities)[halves]
     states = np.concatenate(occupied)[halves]
     logs = np.concatenate([weight.ravel() for weight in weights])[halves]
-    error = UNIT * (repeats + 6) @ sizes + 2 * UNIT * _sizes(logs).sum()
+    error = UNIT * (repeats + 6) @ sizes + 3 * UNIT * _sizes(logs).sum()
     full, empty = unary[edges, states[:, 0]], unary[edges, 1 - states[:, 0]]
     logs[:, 0] += full - empty
 
@@ -164,7 +166,7 @@ def read_dimers(graph: FactorGraph) -> Reading:
     pairs = np.concatenate([ends[plain], np.column_stack([ends[~plain].ravel(), np.repeat(middle, 2)])])
     values = np.concatenate([logs[plain].sum(axis=1), logs[~plain].ravel()])
     free = np.log(graph.cardinalities[uses == 0])
-    return _scaled_dimers(pairs, values, np.concatenate([empty, free]), error + FUNCTION_ERROR * free.sum())
+    return _scaled_dimers(pairs, values, np.concatenate([*scales, empty, free]), error + FUNCTION_ERROR * free.sum())
 
 
 def _one_dimer(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
