@@ -45,6 +45,9 @@ _LAYOUT_SHARE = 0.25
 _PROOF_SWEEPS, _PROBE_SWEEPS = 4, 3
 """A proof, and a round of the gauge search, cost about so many sweeps without a certificate."""
 
+_PROOF_BEFORE_SAMPLES = 30.0
+"""Samples wait for a proof that is forecast at no more than this many times their work."""
+
 _MOST_MAGNITUDE = 300.0
 """If the tables' largest logs add up to less, no product of their entries underflows."""
 
@@ -115,7 +118,7 @@ class TensorTrain(Engine):
 
         # Samples stray from the trains by the share of Z that is not proved to be in them, so a cheap proof goes first.
         proof = self._forecast(0.0) if self._awaits_gauge else self._work_to_prove()
-        is_cheap = proof is not None and proof < tuning.FURTHEST_FORECAST * offer.work
+        is_cheap = proof is not None and proof < _PROOF_BEFORE_SAMPLES * offer.work
         return Offer(offer.work, self.problem.known.interval.width if is_cheap else offer.expected_error, draw)
 
     def _gauge_and_values(self) -> Tasks[None]:

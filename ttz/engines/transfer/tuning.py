@@ -155,9 +155,9 @@ VALUE_AIM = 0.25
 
 # The certificates.
 
-FURTHEST_FORECAST = 30.0
+FURTHEST_FORECAST = 100.0
 """In choosing a certificate, no forecast counts for more than this many times the work of its next task. Less favours
-certificates that start cheaply, though they may not finish. Set on the atlases' tori."""
+certificates that start cheaply, though they may not finish. Set on ``ice 32`` and the atlases' tori."""
 
 RING_RISK = 4.0
 """A ring for each block is tried only if its forecast is lower than the other certificates' by this factor, since its

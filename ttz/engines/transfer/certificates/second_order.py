@@ -119,7 +119,8 @@ def second_order_passes(
             eps = max(eps, math.sqrt(width / scale))
         else:
             scale = max(scale, width / eps**2)
-        trend = summary.trend._replace(loss=eps * math.exp(-_PEAK * grading)).after(gauged.trend)
+        trend = summary.trend._replace(loss=eps * math.exp(-_PEAK * grading), power=gauged.trend.power)
+        trend = trend.after(gauged.trend) if last_work else trend  # only passes that are graded alike compare
         gauged, last_work, last_radius = replace(gauged, trend=trend), summary.step_work, log_relative_radius
 
 
