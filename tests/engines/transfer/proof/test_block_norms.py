@@ -71,7 +71,7 @@ def test_an_unfinished_or_malformed_ring_proves_nothing():
     ring = Ring([core] * 2, 2, [alone(core)] * 2)
     ring.advance()
     assert ring.log2_norm(Block([core] * 2, 0)) == math.inf
-    for cores, pairs in (([core], 1), ([-core], 2), ([core], 100)):
+    for cores, pairs in (([core], 1), ([-core], 2), ([4 * core], 2), ([core], 100)):
         with pytest.raises(NoProofError):
             Ring(cores, pairs, [alone(core)])
 

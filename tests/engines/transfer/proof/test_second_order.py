@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.linalg import hadamard
 
 from tests import rationals as q
 from tests.engines.transfer.proof.test_block_norms import ring_of
@@ -132,6 +133,21 @@ def test_an_overlap_s_bound_covers_the_worst_case_of_its_sum():
     assert bounded_overlap(flat, None, flat, None)[1] >= math.log2(64 * 8) - 53
 
 
+def test_an_overlap_s_bound_covers_errors_that_line_up_across_a_bond():
+    """The last cores cancel, and leave a matrix of rounding errors. Each may have the sign of its weight."""
+    weights, flat = hadamard(32) / math.sqrt(32), np.full((32, 2, 1), 0.125)
+    left = Train([np.eye(32)[None], flat], np.ones(1))
+    right = Train([weights[None], flat * [[1], [-1]]], np.ones(1))
+    worst = 2 * (np.abs(weights) * (flat[:, :, 0] @ flat[:, :, 0].T)).sum()
+    assert bounded_overlap(left, None, right, None)[1] >= math.log2(worst) - 53
+
+
+def test_an_overlap_s_bound_counts_the_terms_of_both_closing_vectors():
+    single, many = Train([np.eye(2, 1)[None]], np.ones(1)), Train([np.eye(2, 64)[None]], np.full(64, 1 / 64))
+    assert bounded_overlap(single, None, many, None)[1] >= math.log2(64) - 53
+    assert bounded_overlap(many._replace(cores=[np.full((1, 2, 64), 0.5)]), None, single, None)[1] >= math.log2(32) - 53
+
+
 def test_an_overlap_s_bound_follows_the_size_of_the_block():
     """With 4**12 states on the cut, the early sites carry tiny numbers that the later ones magnify."""
     shapes = [[(1, 1, 4, 1)] * 12, [(1, 4, 1, 1)] * 12]
@@ -181,6 +197,18 @@ def test_long_bases_magnify_an_overlap_s_rounding():
         assert long >= plain + least
 
 
+@pytest.mark.parametrize("lengths", [(4.0, 1.0), (1.0, 4.0)])
+def test_long_bases_of_either_train_magnify_the_rounding_at_a_cut(lengths):
+    shapes = [[(1, 1, 2, 1)] * 3, [(1, 2, 1, 1)] * 3]
+    matrices = q.given([Block([np.full(shape, 0.5) for shape in own], 0) for own in shapes])
+    forward, backward = (
+        swept(matrices, way, lambda k, _, x=x: np.full((1, 2), x * 0.5**0.5))
+        for way, x in zip((True, False), lengths, strict=True)
+    )
+    for_unit_bases = bounded_overlap(forward.trains[1], None, backward.trains[1], None)[1]
+    assert SecondOrder(forward, backward)._met(1)[1] >= for_unit_bases + math.log2(4**3)
+
+
 def test_the_sum_covers_terms_that_underflow():
     value, error = _difference([(lone(0.5), -5000.0), (lone(0.5, -2000), -5000.0)], [(lone(0.5), -5000.0)])
     assert value.tail == 0 and error >= -2001
@@ -220,6 +248,12 @@ def test_sweeps_and_norms_that_do_not_belong_together_prove_nothing():
     single = q.given(blocks[:1])
     with pytest.raises(NoProofError, match="face"):
         SecondOrder(swept(single, True, None), swept(single, True, None))
+    with pytest.raises(NoProofError, match="face"):
+        SecondOrder(forward, swept(others, False, None))
+    begun = Recorded(matrices, True, Mirror(matrices.all[:1], plain_orders(blocks)))
+    q.advance(begun)
+    with pytest.raises(NoProofError, match="unfinished"):
+        SecondOrder(begun, begun)
     with pytest.raises(NoProofError, match="other matrices"):
         SecondOrder(forward, backward).interval(Norms(others.token, {}))
     with pytest.raises(NoProofError, match="other matrices"):

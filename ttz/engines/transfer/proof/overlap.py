@@ -11,7 +11,7 @@ from ttz.core.proof.floats import SLACK, UNIT
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.train import Train
 from ttz.tt.proof.product import Site, scaled
-from ttz.tt.proof.residual import TINY
+from ttz.tt.proof.residual import TINY, row_norms
 
 Result = TypeVar("Result")
 
@@ -49,16 +49,16 @@ def bounded_overlap(
 ) -> tuple[Train, float]:
     """:func:`overlap`, and the base-2 log of a bound on its rounding error for trains with orthonormal cores, (S3).
 
-    ``reaches`` has the w of (4) at each site of the product of ``left`` and the block, with its exponent. The block's
-    entries may be off by ``inexact`` roundings. The caller multiplies the bound by the norms of the trains' bases.
+    ``reaches`` has the w of (4) at each site of the product of ``left`` and the block, with its exponent; it is None
+    without a block. The block's entries may be off by ``inexact`` roundings. The caller multiplies the bound by the
+    norms of the bases of ``right``, and without a block by those of ``left`` too.
     """
     errors = []
+    if reaches is None:  # no column of a product of orthonormal cores is longer than 1
+        reaches = [(row_norms(np.abs(core).sum(axis=0).T), 0) for core in left.cores] or [(np.ones(1), 0)]
 
     def record(k: int, carried: np.ndarray, exponent: int, roundings: int, states: int) -> None:
-        if reaches is None:
-            size, power = dasum(carried.ravel()), 0
-        else:
-            size, power = dasum(reaches[k][0].dot(np.abs(carried))), reaches[k][1]
+        size, power = dasum(reaches[k][0].dot(np.abs(carried))), reaches[k][1]
         errors.append(math.log2((roundings + inexact) * UNIT * math.sqrt(states) * size + TINY) + exponent + power)
 
     return overlap(left, block, right, record), log2_sum(errors)
