@@ -123,7 +123,6 @@ def _walls_pay(graph: FactorGraph, layout: Layout, coupling: Coupling, options: 
     if coupling.ordered or coupling.hard:
         return layout.cut_bits > tuning.WALL_BITS
     if graph.cardinalities.max() > 2:
-        is_wide = layout.cut_bits > tuning.MANY_STATE_WALL_BITS
-    else:
-        is_wide = layout.cut_bits > tuning.TWO_STATE_WALL_BITS and not options.certify
+        return layout.cut_bits > tuning.MANY_STATE_WALL_BITS and coupling.branching > tuning.MANY_STATE_BRANCHING
+    is_wide = layout.cut_bits > tuning.TWO_STATE_WALL_BITS and not options.certify
     return is_wide and coupling.branching > tuning.CRITICAL_BRANCHING

@@ -54,6 +54,10 @@ CRITICAL_BRANCHING = 1.1
 """The branching from which ranks are high enough for domain walls to pay on a warm lattice. Set on the square
 grids of ``python -m benchmarks.lattices``."""
 
+MANY_STATE_BRANCHING = 0.85
+"""The same with over two states. Potts lattices of three and four states cost about the same either way here, so that
+moving it makes no cliff in ``python -m benchmarks.sensitivity``."""
+
 WALL_BITS = 8.0
 """Cuts up to this many bits are held exactly at little cost, so they are not moved to domain walls."""
 
