@@ -1,6 +1,7 @@
 """Deferred pads against exact rational arithmetic, with good and hostile proposals."""
 
 import functools
+import itertools
 import math
 from contextlib import suppress
 from fractions import Fraction
@@ -167,6 +168,22 @@ def test_a_dropped_state_that_wins_in_the_end_is_covered(depth, small):
         q.advance(sweep, lambda k, block: np.eye(2))
         assert math.log2(small) <= sweep.log2_exact[-1] < math.log2(small) + 0.1
     assert math.log(small) <= sweep.interval().upper < math.log(small) + 0.1
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_a_pad_is_its_residual_times_the_column_norms(depth):
+    """The trains' cores run each way in turn, and the two columns differ."""
+    rng, cuts = np.random.default_rng(depth), [1, 2, 2, 2, 2, 2]
+    cores = ([rng.random((1, m, n, 2)) ** 4, rng.random((2, m, n, 1)) ** 4] for m, n in itertools.pairwise(cuts))
+    matrices = q.given([Block(own, 3) for own in cores])
+    sweep = Envelope(matrices, apart, depth)
+    for b in range(matrices.n_blocks):
+        q.advance(sweep, lambda k, block: np.linalg.svd(block)[2][:1])
+        assert len(sweep.pads) == (b >= depth)
+        for pad in sweep.pads:
+            slab = functools.reduce(np.matmul, map(q.matrix, matrices.all[b + 1 - depth : b + 1]))
+            ratios = (q.vector(pad) ** 2 / (slab**2).sum(axis=0)).astype(float) / 4 ** sweep.log2_errors[b - depth]
+            assert ratios.min() >= 1 and ratios.max() < 1.01
 
 
 def test_a_deferred_sweep_gives_no_value():

@@ -2,7 +2,9 @@
 
 import itertools
 import math
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -254,3 +256,23 @@ def test_added_walls_are_refused_if_they_would_change_z(extra, rows, message):
     graph, ends, _ = triangle()
     with pytest.raises(ValueError, match=message):
         with_walls(graph, np.array([*ends, *extra]), [np.indices((3, 2))[0]], sparse.csr_array(np.array(rows)))
+
+
+@pytest.mark.parametrize(("states", "extra"), [(2, []), (1, [(2, 3)])])
+def test_a_variable_with_other_states_is_refused(states, extra):
+    """Either would miscount the shifts: a lone variable with two states, or one with one state on an edge."""
+    _, ends, places = triangle()
+    graph = FactorGraph.from_model(MRF([3, 3, 3, states], [(tuple(e), np.eye(3)) for e in ends], log=True))
+    cycles = sparse.csr_array(np.array([[1, 1, -1] + [0] * len(extra)]))
+    with pytest.raises(ValueError, match="not all alike"):
+        on_walls(graph, np.array([*ends, *extra]), places, cycles)
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "model"), [(add_walls, model_with_fields(2)), (partial(find_walls, for_marginals=False), rim_model(0))]
+)
+def test_walls_carry_the_constant_and_the_error(rewrite, model):
+    graph = replace(FactorGraph.from_model(model), constant=-5e3, error=0.25)
+    walls = rewrite(graph, Budget()).pruned.graph
+    assert log_z(walls) == pytest.approx(float(true_log_z(model)) - 5e3, abs=1e-9)
+    assert 0.25 <= walls.error < 0.26
