@@ -94,7 +94,7 @@ def second_order_passes(
     scale, last_work, last_radius = width_scale(gauged.matrices.n_blocks, log_mismatch), 0.0, math.inf
     while True:
         size_for = partial(_size, context, gauged, scale, last_work)
-        while (step := bounds.tighter) is not None and _pays(step, bounds.slack, size_for):
+        while (step := bounds.tighter) is not None and _pays(step, bounds.slack, size_for(bounds.slack), gauged.trend):
             finish = size_for(min(step.slack, tuning.MOST_SLACK)).work_to_finish
             finish = None if finish is None else finish + max(step.work_to_usable, step.work)
             run = partial(_ignoring_limit, step.run)
@@ -162,11 +162,13 @@ def _size(context: Context, gauged: Gauged, scale: float, last_work: float, slac
     return step_size(gauged.trend, costs, _aimed_eps(context, scale) * at_peak, gauged.max_rank, max(last_work, useful))
 
 
-def _pays(step: Tightening, slack: float, size_for: Callable[[float], StepSize]) -> bool:
+def _pays(step: Tightening, slack: float, size: StepSize, trend: Trend) -> bool:
+    """Whether the next pass, of this ``size``, would save more by the lower slack than the tightening costs."""
     if slack > tuning.MOST_SLACK:
         return step.work_to_usable < math.inf
-    now, then = size_for(slack), size_for(step.slack)
-    return _SURE_SAVING * step.work < min((now.work_to_finish or math.inf) - (then.work_to_finish or 0.0), now.work)
+    coarser = size.eps * math.exp(_PEAK * (_grading(slack) - _grading(step.slack)))
+    saved = 1 - (trend.rank_for(coarser) / trend.rank_for(size.eps)) ** 3
+    return _SURE_SAVING * step.work < saved * size.work
 
 
 def _ignoring_limit(run: Callable[[], NormBounds], limit: float) -> NormBounds:
