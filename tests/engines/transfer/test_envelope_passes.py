@@ -96,6 +96,18 @@ def test_answers_come_back_through_added_walls():
     assert np.abs(draws.states.mean(axis=0) - np.array(truth.variables)[:, 1]).max() < 0.2
 
 
+@pytest.mark.parametrize("certify", [True, False])
+def test_added_walls_can_prove_that_no_state_is_allowed(certify):
+    """The hard bonds round one face contradict each other. Pruning sees that only on the differences."""
+    rng, equal = np.random.default_rng(6), np.where(np.eye(2), 0, -np.inf)
+    bonds = {tuple(e): 8 * rng.normal() * (2 * np.eye(2) - 1) for e in ttz.models.lattice_edges((6, 6)).tolist()}
+    bonds |= {(14, 15): equal, (14, 20): equal, (15, 21): equal, (20, 21): equal[::-1]}
+    model = ttz.MRF([2] * 36, [*bonds.items(), *(((v,), rng.normal(size=2)) for v in range(36))], log=True)
+    result = ttz.partition_function(model, "tt", certify=certify, effort=0.03)
+    assert result.lower == result.log_z == result.upper == -math.inf
+    assert not math.isnan(result.details["log_theorem_bound"])
+
+
 @pytest.mark.slow
 def test_a_surface_code_gives_marginals_and_samples():
     model = beyond.planar_code(7)[0]

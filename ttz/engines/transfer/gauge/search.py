@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from ttz.core.proof.estimate import Estimate
 from ttz.engines.transfer import tuning
 from ttz.engines.transfer.context import TYPICAL_RANK, Context, layout_for
 from ttz.engines.transfer.evidence import has_lost_a_phase
@@ -266,17 +267,18 @@ class GaugeSearch:
         ):
             return best
 
-        def lay_out(_: float) -> Context | None:
+        def lay_out(_: float) -> Context | Estimate | None:
             if (walls := add_walls(context.graph, budget)) is None:
                 return None
+            if walls.pruned.graph.constant == -math.inf:  # pruning the differences has proved that Z = 0
+                return Estimate(-math.inf, upper=-math.inf)
             layout = layout_for(walls.pruned.graph, context.options, budget)
             fits = layout.work(TYPICAL_RANK) <= tuning.ADDED_WALLS_WORK * context.layout.work(TYPICAL_RANK)
             return replace(context, graph=walls.pruned.graph, walls=walls, layout=layout) if fits else None
 
         work = work_of_round(context, context.layout)
-        if (
-            other := (yield Task("setup", "add the domain walls", work, lay_out, least_work=_ROUNDS_IN_A_SEARCH * work))
-        ) is None:
+        other = yield Task("setup", "add the domain walls", work, lay_out, least_work=_ROUNDS_IN_A_SEARCH * work)
+        if not isinstance(other, Context):
             return best
         search = GaugeSearch(other)
         found = yield from search.improved((yield from search.opening()))
