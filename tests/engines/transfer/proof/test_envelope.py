@@ -117,8 +117,8 @@ def test_a_malformed_grouping_is_refused(classes, weights):
 def norms_of_blocks(matrices, kept):
     """Just above the spectral norms of the blocks that are ``kept``."""
     norms = (np.linalg.norm(q.matrix(block).astype(float), 2) for block in matrices.all)
-    slabs = {(b, b + 1): math.log2(norm + 1e-100) + 1e-9 for b, norm in enumerate(norms) if kept[b]}
-    return Norms(matrices.token, slabs)
+    bounds = {b: math.log2(norm + 1e-100) + 1e-9 for b, norm in enumerate(norms) if kept[b]}
+    return Norms(matrices.token, bounds)
 
 
 def run(seed):

@@ -69,7 +69,7 @@ def check_everything(seed):
     for b, block in enumerate(blocks):
         assert q.below(q.squared(block @ rights[b + 1] - rights[b]), proof.backward.log2_errors[-1 - b])
     norms = ring_norms(matrices, matrices.all, [ring_of(block.cores, 2) for block in matrices.all])
-    drifts = log2_drifts(proof.forward.log2_errors, proof.forward.log2_sizes, norms)
+    drifts = log2_drifts(proof.forward.log2_errors, norms)
     exact = list(itertools.accumulate(blocks, np.dot, initial=q.exact([1.0])))
     assert all(q.below(q.squared(exact[b] - lefts[b]), drift) for b, drift in enumerate(drifts))
     interval = proof.interval(norms)
@@ -180,11 +180,6 @@ def test_the_radius_holds_the_noise():
     assert proof.interval(Norms(matrices.token, {})).width >= 2 ** (proof.log2_noise + 3)
 
 
-def test_errors_within_a_slab_grow_to_its_end():
-    norms = Norms(None, {(0, 3): 0.0, (1, 3): 20.0, (2, 3): 1.0})
-    assert 20 <= log2_drifts([0.0] * 3, [0.0] * 3, norms)[-1] < 20.1
-
-
 def test_long_bases_magnify_an_overlap_s_rounding():
     shapes = [[(1, 1, 2, 1)] * 3, [(1, 2, 1, 1)] * 3]
     matrices = q.given([Block([np.full(shape, 0.5) for shape in own], 0) for own in shapes])
@@ -219,18 +214,15 @@ def test_a_sum_of_logs_covers_its_own_arithmetic():
         assert q.below(sum(q.TWO**term for term in terms) ** 2, log2_sum(terms))
 
 
-def test_drifts_take_the_best_of_the_norms():
-    errors, singles = [-10.0] * 5, {(b, b + 1): 5.0 for b in range(5)}
-    assert log2_drifts(errors, [0.0] * 5, Norms(None, singles))[-1] == pytest.approx(10, abs=0.1)
-    slabs = singles | {(b, 5): 0.0 for b in range(1, 5)}
-    assert log2_drifts(errors, [0.0] * 5, Norms(None, slabs))[-1] == pytest.approx(math.log2(5) - 10, abs=0.1)
-    assert log2_drifts(errors, [0.0] * 5, Norms(None, {}))[1:3] == [pytest.approx(-10, abs=0.1), math.inf]
-    assert math.log2(3) <= log2_drifts([0.0] * 5, [0.0] * 5, Norms(None, {}, {5: 0.0}))[-1] < 1.6
+def test_drifts_grow_by_the_norms_and_have_no_bound_without_one():
+    errors = [-10.0] * 5
+    assert log2_drifts(errors, Norms(None, dict.fromkeys(range(5), 5.0)))[-1] == pytest.approx(10, abs=0.1)
+    assert log2_drifts(errors, Norms(None, {}))[1:3] == [pytest.approx(-10, abs=0.1), math.inf]
 
 
 def test_drifts_cover_their_own_arithmetic():
     for error, gain in np.random.default_rng(0).normal(250, 1, (20, 2)):
-        drifts = log2_drifts([error, -1e3], [0.0] * 2, Norms(None, {(1, 2): gain}))
+        drifts = log2_drifts([error, -1e3], Norms(None, {1: gain}))
         assert q.exact(drifts[2]) > q.exact(drifts[1]) + q.exact(gain) and drifts[1] > error
 
 

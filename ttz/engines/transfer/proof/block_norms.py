@@ -99,10 +99,10 @@ class Ring:
 
 def ring_norms(matrices: Matrices, blocks: Iterable[Block], rings: Iterable[Ring | None]) -> Norms:
     """Bounds on these blocks of the matrices, each from the ring that is proposed for it, if any."""
-    slabs = {}
+    found = {}
     for block, ring in zip(blocks, rings, strict=True):
         assert block.origin is not None
         token, number = block.origin
         check(token is matrices.token, "a block is of other matrices")
-        slabs[number, number + 1] = math.inf if ring is None else ring.log2_norm(block)
-    return Norms(matrices.token, slabs)
+        found[number] = math.inf if ring is None else ring.log2_norm(block)
+    return Norms(matrices.token, found)

@@ -126,7 +126,7 @@ class Envelope(Padded):
         for b, slab_norms in enumerate(self._log2_norms):
             sizes, product = [self.log2_sizes[b]], 0.0
             for first, own in zip(range(b, 0, -1), reversed(slab_norms), strict=False):
-                product += norms.slabs.get((first, first + 1), math.inf)
+                product += norms.blocks.get(first, math.inf)
                 sizes.append(self.log2_errors[first - 1] + min(own, product))
             self.log2_exact[b] = min(self.log2_exact[b], log2_sum(sizes))
 

@@ -28,13 +28,11 @@ _LOG2_SLACK = math.log2(SLACK)
 class Norms(NamedTuple):
     """Proved bounds, as base-2 logs, on the exact blocks of the matrices with this ``token``. Proof code makes them.
 
-    ``slabs[start, stop]`` bounds the spectral norm of the product of the blocks in ``range(start, stop)``. ``cuts[b]``
-    bounds the norm of the product of the first b blocks. Any entry may be missing or infinite.
+    ``blocks[b]`` bounds the spectral norm of block b. Any entry may be missing or infinite.
     """
 
     token: object
-    slabs: Mapping[tuple[int, int], float]
-    cuts: Mapping[int, float] = {}
+    blocks: Mapping[int, float]
 
 
 class Recorded(Residuals):
@@ -94,7 +92,7 @@ class SecondOrder:
     def log2_terms(self, norms: Norms) -> np.ndarray:
         """For each block, the base-2 log of its term in the radius (S5)."""
         check(norms.token is self.forward.matrices.token, "the norms are of other matrices")
-        drifts = log2_drifts(self.forward.log2_errors, self.forward.log2_sizes, norms)
+        drifts = log2_drifts(self.forward.log2_errors, norms)
         return np.add(drifts[:-1], self.backward.log2_errors[::-1])
 
     def _through(self, b: int) -> tuple[Train, float]:
@@ -108,26 +106,15 @@ class SecondOrder:
         return number, error + self.forward.log2_growths[b] + self.backward.log2_growths[-1 - b]
 
 
-def log2_drifts(errors: Sequence[float], sizes: Sequence[float], norms: Norms) -> list[float]:
+def log2_drifts(errors: Sequence[float], norms: Norms) -> list[float]:
     """For each cut, a bound on the base-2 log of the norm of the exact product less the forward train, (S4).
 
-    ``errors`` and ``sizes`` bound each block's residual and the norm of the product that was rounded.
+    ``errors`` bounds each block's residual.
     """
-    starting: dict[int, list[tuple[int, float]]] = {}
-    for (start, stop), norm in norms.slabs.items():
-        starting.setdefault(start, []).append((stop, norm))
-    longest = max((stop - start for start, stop in norms.slabs), default=1)
     drifts = [-math.inf]
-    for cut in range(1, len(errors) + 1):
-        to_cut, made = {cut: 0.0}, -math.inf  # from each earlier cut: the blocks' norm, and the errors made since
-        best = log2_sum([norms.cuts[cut], sizes[cut - 1], errors[cut - 1]]) if cut in norms.cuts else math.inf
-        for start in reversed(range(max(cut - longest, 0), cut)):
-            made = float(np.logaddexp2(made, errors[start] + to_cut[start + 1])) + _LOG2_SLACK
-            paths = (norm + to_cut[stop] for stop, norm in starting.get(start, ()) if start < stop <= cut)
-            to_cut[start] = min(paths, default=math.inf) + _LOG2_SLACK
-            inherited = drifts[start] + to_cut[start] if start else -math.inf
-            best = min(best, float(np.logaddexp2(made, inherited)))
-        drifts.append(best)
+    for b, error in enumerate(errors):
+        inherited = drifts[b] + norms.blocks.get(b, math.inf) if b else -math.inf
+        drifts.append(float(np.logaddexp2(inherited, error)) + _LOG2_SLACK)
     return drifts
 
 
