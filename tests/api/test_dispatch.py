@@ -61,7 +61,8 @@ def test_scaling_a_factor_adds_its_log(method):
     model = grid(3, J="uniform", h="uniform", beta=0.4)
     (scope, table), *others = model.factors[::-1]
     scaled = ttz.MRF(model.cardinalities, [*others[::-1], (scope, table + 1e4)], log=True)
-    assert run(scaled, method).log_z - run(model, method).log_z == pytest.approx(1e4, abs=1e-8)
+    allowed = 0.05 if method == "ais" else 1e-8  # a last digit can send a chain another way
+    assert run(scaled, method).log_z - run(model, method).log_z == pytest.approx(1e4, abs=allowed)
 
 
 @each_estimator

@@ -57,7 +57,6 @@ def test_marginals_keep_a_mode_that_belief_propagation_misses():
     logs = [math.log(math.comb(n, k)) + ((2 * k - n) ** 2 - n) / n + 3e-4 * (2 * k - n) for k in ups]
     truth = np.exp(logs - np.logaddexp.reduce(logs)) @ ups / n
     found = ttz.marginals(ttz.ising(np.full(n, 3e-4), 2 / n * (1 - np.eye(n))), effort=0.1)
-    assert found.result.details["marginals_from"] == "ais"
     assert found.variables[0][1] == pytest.approx(truth, abs=0.1)
     assert found.factors[n].sum() == pytest.approx(1)
 

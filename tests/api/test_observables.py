@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import ttz
 from tests.oracles import kac_ward, log_joint, true_marginal
+from tests.platforms import needs_long_double
 from ttz.api.methods import get_method
 from ttz.core.budget import Budget
 from ttz.engines.observables.thermodynamics import Curve
@@ -53,6 +54,7 @@ def lattice_derivatives(rows, cols, beta, step=1e-3):
 
 @settings(max_examples=60)
 @given(mrfs(), st.integers(0, 2**16), st.sampled_from([1e-100, 1, 1e6]), st.sampled_from(["auto", "tt", "wmb"]))
+@needs_long_double
 def test_a_mean_is_enclosed_tightly(model, seed, scale, method):
     rng = np.random.default_rng(seed)
     scopes = [rng.permutation(model.n_variables)[: rng.integers(4)] for _ in range(4)]

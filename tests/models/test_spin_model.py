@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import ttz
 from tests.oracles import true_log_z
+from tests.platforms import needs_long_double
 from ttz.models import lattice_edges
 
 PAIR = {(0, 1): 0.5}
@@ -47,6 +48,7 @@ def gaussian(seed, margin, spread=0, n=6):
 
 
 @given(st.integers(0, 2**16), st.sampled_from([1e-2, 1, 1e4, 1e12]))
+@needs_long_double
 def test_log_error_covers_the_rounding_of_the_tables(seed, scale):
     rng = np.random.default_rng(seed)
     h, lam, (a, b, c) = (scale * rng.standard_normal((3, 3))).tolist()

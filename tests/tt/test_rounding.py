@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
+from tests.platforms import needs_long_double
 from ttz.tt.factorise import pivoted_basis, svd
 from ttz.tt.rounding import round_cores
 
@@ -23,6 +24,7 @@ def random_cores(rng, decay):
 
 
 @pytest.mark.parametrize("seed", range(60))
+@needs_long_double
 def test_reported_loss_is_true_and_tight(seed):
     rng = np.random.default_rng(seed)
     cores, eps = random_cores(rng, rng.choice([1, 0.1, 1e-3])), 10 ** rng.uniform(-12, -0.5)

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tests.platforms import needs_long_double
 from ttz.tt import TTMatrix, TTVector
 
 LN2 = math.log(2)
@@ -82,6 +83,7 @@ def test_from_dense_is_exact(seed, shape):
 
 
 @given(seeds, shapes, st.booleans(), st.sampled_from([0, 1e-12, 1e-2, 0.3]), st.sampled_from([None, 1, 2]))
+@needs_long_double
 def test_rounding_bound_is_true_and_tight(seed, shape, matrices, eps, max_rank):
     rng = np.random.default_rng(seed)
     modes = (shape, rng.integers(1, 3, len(shape))) if matrices else (shape,)

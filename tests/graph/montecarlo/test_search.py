@@ -49,7 +49,7 @@ def test_it_satisfies_a_long_chain_of_equalities():
 def test_a_worse_offer_changes_nothing():
     states = GoodStates(FactorGraph.from_model(ttz.MRF([3], [((0,), [0, 2, 1])])))
     values = [states.offer(np.array([s]), f"guess {s}", Budget()) for s in range(3)]
-    assert values == [-math.inf, math.log(2), 0] and (states.best, states.source) == ([1], "guess 1")
+    assert values == pytest.approx([-math.inf, math.log(2), 0]) and (states.best, states.source) == ([1], "guess 1")
 
 
 def test_a_seed_repeats():

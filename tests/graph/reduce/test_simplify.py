@@ -38,7 +38,8 @@ def log_z(graph):
 
 def assert_same_log_z(graph, truth, width=1e-9):
     found = log_z(graph)
-    assert found == truth or abs(found - truth) <= graph.error + 1e-18 * (abs(truth) + 1e3)
+    oracle_error = 9 * float(np.finfo(np.longdouble).eps) * (abs(truth) + 1e3)
+    assert found == truth or abs(found - truth) <= graph.error + oracle_error
     assert graph.error <= width + 1e-14 * abs(graph.constant)
 
 

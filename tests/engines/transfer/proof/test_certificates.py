@@ -6,6 +6,7 @@ import pytest
 import ttz
 from tests.engines.transfer.matrices import gauged_matrices
 from tests.oracles import true_log_z
+from tests.platforms import needs_long_double
 from tests.random_models import random_grid, random_model
 from tests.tt.test_rounding import dense
 from ttz.core.proof.checks import NoProofError
@@ -64,6 +65,7 @@ def steps(sweep):
 
 
 @pytest.mark.parametrize("seed", range(120))
+@needs_long_double
 def test_norm_bounds_hold_at_each_step(seed):
     rng = np.random.default_rng(seed)
     sweep = NormSweep(matrices_of(possible_model(rng)[0], rng), bool(seed % 2), random_eps(rng))
@@ -82,6 +84,7 @@ def test_norm_bound_is_close_to_the_residual():
 
 
 @pytest.mark.parametrize("seed", range(80))
+@needs_long_double
 def test_padded_train_stays_above_the_exact_one(seed):
     rng = np.random.default_rng(seed)
     gauged = matrices_of(possible_model(rng)[0], rng)
@@ -92,6 +95,7 @@ def test_padded_train_stays_above_the_exact_one(seed):
         assert len(sweep.losses) == len(sweep.accuracies) or (padded >= whole).all()
 
 
+@needs_long_double
 def test_entry_bounds_hold_at_each_step():
     checked = truncated = 0
     for seed in range(120):
@@ -127,6 +131,7 @@ def test_covers_hold_every_state(boxes):
 
 
 @pytest.mark.parametrize("seed", range(80))
+@needs_long_double
 def test_matrices_multiply_to_z_within_their_stated_error(seed):
     rng = np.random.default_rng(seed)
     model, temperature, _ = possible_model(rng)
