@@ -14,6 +14,7 @@ from ttz.graph.reduce import components, prune, simplify
 _SHARE, _SURFACE_SHARE = 0.04, 0.15
 """The share of the budget for each look, and for laying out a sweep where one is likely to be used."""
 _TT_RANK = 32
+_UNPLANNED = ContractionPlan(math.inf, 0.0, 0.0)
 
 
 def describe(graph: FactorGraph, budget: Budget) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def describe(graph: FactorGraph, budget: Budget) -> dict[str, Any]:
     plans: list[ContractionPlan] = []
     with budget.at_most(_SHARE * budget.remaining):
         for part in components(simple, budget, bundled=True):
-            plans.append(plan_exact(part, budget))
+            plans.append(_UNPLANNED if plans and budget.exhausted else plan_exact(part, budget))
             if plans[-1].work == math.inf:
                 break
     with budget.at_most((_SURFACE_SHARE if outline_of(graph, budget).is_surface else _SHARE) * budget.remaining):

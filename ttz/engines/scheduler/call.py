@@ -110,6 +110,8 @@ class Call:
         if self.finished:
             return "the interval is as narrow as was asked, or as floating point allows"
         left = [c for s in self.schedules if not s.finished for c in s.choices() if wanted(c)]
+        if not left and self.budget.exhausted:
+            return "the limits leave no time for another step"
         if not left:
             return "no engine offers a step that is likely to gain"
         _, engine, step = min(left, key=lambda choice: choice.priority.weighted_work)
