@@ -20,8 +20,8 @@ class Entry(NamedTuple):
 
 
 TABLE = {
-    "tt": Entry("transfer.method:METHOD", "transfer.engine:TensorTrain"),
     "exact": Entry("contraction.method:METHOD", "contraction.engine:Contraction"),
+    "tt": Entry("transfer.method:METHOD", "transfer.engine:TensorTrain"),
     "wmb": Entry("minibucket.method:METHOD", "minibucket.method:MiniBuckets"),
     "planar": Entry("planar.engine:METHOD", "planar.engine:PlanarEngine"),
     "sum_all": Entry("estimators.sum_all:METHOD"),
@@ -38,6 +38,7 @@ TABLE = {
     "light_states": Entry(engine="light_states.engine:LightStates"),
     "ganak": Entry(engine="ganak.engine:Ganak"),
 }
+"""Engines are asked for steps in this order, so the one that solves the smallest models stands first."""
 
 
 @cache

@@ -58,7 +58,7 @@ class Answering(Generic[Answer]):
             shortfall = max(pair[1].work - self._budget.remaining, 0.0)
             return shortfall, max(pair[1].expected_error, self._schedule.tol), pair[1].work
 
-        engines = ((name, engine) for name, engine in self._schedule.engines.items() if self._is_in(name))
+        engines = ((name, self._schedule.engine(name)) for name in self._schedule.names if self._is_in(name))
         return min(((name, offer) for name, engine in engines if (offer := self._ask(engine))), key=rank, default=None)
 
     def _run_a_step_before(self, best: tuple[str, Offer[Answer]] | None) -> bool:
@@ -84,7 +84,7 @@ class Answering(Generic[Answer]):
         _, name, step = choice
         if not self._is_in(name) or name == CRUDE:
             return False
-        return step.purpose != "proof" or step.expected_error is not None or not self._ask(self._schedule.engines[name])
+        return step.purpose != "proof" or step.expected_error is not None or not self._ask(self._schedule.engine(name))
 
     def _taken(self, name: str, offer: Offer[Answer]) -> Answer | None:
         start = self._budget.used

@@ -49,8 +49,8 @@ class Call:
         if self.finished:
             return None
         open_schedules = (schedule for schedule in self.schedules if not schedule.finished)
-        found = ((s, choice) for s in open_schedules for choice in s.choices() if wanted(choice) and s.fits(choice))
-        return min(found, key=lambda pair: pair[1].priority.weighted_work, default=None)
+        found = ((schedule, choice) for schedule in open_schedules if (choice := schedule.next_choice(wanted)))
+        return min(found, key=lambda pair: pair[1].rank, default=None)
 
     def run_step(self, schedule: Schedule, choice: Choice) -> None:
         (priority, engine, step), start = choice, self.budget.used
@@ -79,7 +79,7 @@ class Call:
     def close(self) -> None:
         """End whatever the engines have left running."""
         for schedule in self.schedules:
-            for engine in schedule.engines.values():
+            for engine in schedule.started.values():
                 engine.close()
 
     def _run_crude_bounds(self) -> None:
@@ -114,14 +114,14 @@ class Call:
             return "the limits leave no time for another step"
         if not left:
             return "no engine offers a step that is likely to gain"
-        _, engine, step = min(left, key=lambda choice: choice.priority.weighted_work)
+        _, engine, step = min(left, key=lambda choice: choice.rank)
         lacking = "memory" if step.work <= self.budget.remaining and not self.budget.exhausted else "time"
         return f"the limits leave no {lacking} for the next step ({engine}: {step.action}, about {step.work:.2g} s)"
 
     def _advice(self) -> dict[str, Any]:
         """The engines' advice, and the effort that a proof would need, which is above the one that has just failed."""
         unfinished = [schedule for schedule in self.schedules if not schedule.finished]
-        said = (engine.advice() for schedule in unfinished for engine in schedule.engines.values())
+        said = (engine.advice() for schedule in unfinished for engine in schedule.started.values())
         advice = list(dict.fromkeys(filter(None, said)))
         found: dict[str, Any] = {"advice": advice} if advice else {}
         needed = [schedule.work_needed() for schedule in unfinished]
@@ -134,4 +134,4 @@ class Call:
 def _sources_and_engines(schedule: Schedule) -> dict[str, Any]:
     best = schedule.best
     sources = dict(zip(SOURCES, (best.chosen.source, best.bounds.lower_from, best.bounds.upper_from), strict=True))
-    return sources | {name: own for name in schedule.engines if name != CRUDE and (own := schedule.details_of(name))}
+    return sources | {name: own for name in schedule.started if name != CRUDE and (own := schedule.details_of(name))}

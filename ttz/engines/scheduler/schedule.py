@@ -43,6 +43,11 @@ class Choice(NamedTuple):
     engine: str
     step: Step
 
+    @property
+    def rank(self) -> tuple[float, float]:
+        """Less goes first. Of two steps with one priority, that is the smaller."""
+        return self.priority.weighted_work, self.step.work
+
 
 class _CrudeBounds(Engine):
     """They keep both ends finite, where any state is allowed, however small the budget."""
@@ -73,14 +78,14 @@ class Request(NamedTuple):
 
 
 class Schedule:
-    """``engines`` on one pruned graph. ``best`` has what they have found."""
+    """The requested engines on one pruned graph. ``best`` has what they have found."""
 
     def __init__(self, graph: FactorGraph, request: Request, options: Options, budget: Budget) -> None:
         tol = options.tol if isinstance(options, IntervalOptions) else 0.0
         self.graph, self.budget, self.tol = graph, budget, max(tol, _ABOVE_INPUT_ERROR * 2 * graph.error)
         outline, self.states = outline_of(graph, budget), SharedStates()
         self.best = Best(outline.bits * math.log(2))
-        problem = Problem(
+        self._problem = Problem(
             graph,
             options,
             tol,
@@ -92,11 +97,10 @@ class Schedule:
             request.question == "marginals",
             self.states,
         )
-        self._is_trivial = is_trivial(graph)
-        asked = {} if self._is_trivial and not request.by_name else request.engines
-        self.engines = {
-            name: engine(_posed_to(engine, problem)) for name, engine in ((CRUDE, request.crude), *asked.items())
-        }
+        self._classes = {**request.engines, CRUDE: request.crude}
+        self.names = () if is_trivial(graph) else tuple(self._classes)
+        """The engines that are asked for steps, in the order of asking."""
+        self.started: dict[str, Engine] = {}
         self._seed = int(budget.rng.integers(2**63))
         self._generators: dict[str, np.random.Generator] = {}
         self._histories: dict[tuple[str, str], History] = defaultdict(History)
@@ -114,15 +118,29 @@ class Schedule:
         width = self.best.interval.width
         return self._exact or (width <= self.tol and width < math.inf)
 
-    def choices(self) -> list[Choice]:
-        """The steps that are worth running, whatever they cost, in the order of their priority."""
-        found = []
-        for name, engine in () if self._is_trivial else self.engines.items():
-            for step in engine.steps():
+    def engine(self, name: str) -> Engine:
+        """The engine of that name, which is started when it is first wanted."""
+        if name not in self.started:
+            self.started[name] = self._classes[name](_posed_to(self._classes[name], self._problem))
+        return self.started[name]
+
+    def choices(self) -> Iterator[Choice]:
+        """The steps that are worth running, whatever they cost, engine after engine."""
+        for name in self.names:
+            for step in self.engine(name).steps():
                 own = priority(step, self._histories[name, step.purpose], self._work[name], self.best, self.tol)
-                if own is not None and not (own.far_behind and self._has_given_up(own, engine)):
-                    found.append(Choice(own, name, step))
-        return sorted(found, key=lambda choice: (choice.priority.weighted_work, choice.step.work))
+                if own is not None and not (own.far_behind and self._has_given_up(own)):
+                    yield Choice(own, name, step)
+
+    def next_choice(self, wanted: Callable[[Choice], bool]) -> Choice | None:
+        """Of the ``wanted`` steps that fit, the one with the least weighted work; or the first with next to none."""
+        best = None
+        for choice in filter(wanted, self.choices()):
+            if (best is None or choice.rank < best.rank) and self.fits(choice):
+                best = choice
+                if best.priority.weighted_work < tuning.NEGLIGIBLE_WEIGHTED_WORK:
+                    break
+        return best
 
     def fits(self, choice: Choice) -> bool:
         """Whether what is left of the budget pays for the step. No other part of the choice reads the budget."""
@@ -173,18 +191,18 @@ class Schedule:
 
     def crude_bounds(self) -> list[Choice]:
         """Their step, if it has not been run and could still help. It is run whatever the budget."""
-        steps = () if self.finished else self.engines[CRUDE].steps()
+        steps = () if self.finished else self.engine(CRUDE).steps()
         return [Choice(Priority(0.0, "no call ends without bounds"), CRUDE, step) for step in steps]
 
     def work_of(self, name: str) -> float:
         return self._work[name]
 
     def details_of(self, name: str) -> dict[str, Any]:
-        return self._details.get(name, {}) | self.engines[name].details()
+        return self._details.get(name, {}) | self.engine(name).details()
 
     def work_needed(self) -> float | None:
         """The least forecast of further work to reach ``tol``; None if no engine has tried to prove anything."""
-        steps = [step for engine in self.engines.values() for step in engine.steps()]
+        steps = [step for name in self.names for step in self.engine(name).steps()]
         forecasts = [work_to_finish(step, self.tol) for step in steps if step.memory <= self.budget.memory]
         tried = any(
             history.work for (name, purpose), history in self._histories.items() if purpose == "proof" and name != CRUDE
@@ -192,12 +210,12 @@ class Schedule:
         least = min(forecasts, default=math.inf)
         return least if tried or least < math.inf else None
 
-    def _has_given_up(self, own: Priority, engine: Engine) -> bool:
+    def _has_given_up(self, own: Priority) -> bool:
         """An engine that was asked for by name decides for itself when to stop."""
-        return not engine.problem.by_name and own.weighted_work > tuning.PATIENCE * self._work_at_last_gain
+        return not self._problem.by_name and own.weighted_work > tuning.PATIENCE * self._work_at_last_gain
 
     def _held_beside(self, name: str) -> float:
-        return sum(engine.held for other, engine in self.engines.items() if other != name)
+        return sum(engine.held for other, engine in self.started.items() if other != name)
 
 
 def is_trivial(graph: FactorGraph) -> bool:

@@ -28,6 +28,9 @@ FIRST_TRY_WEIGHT = 0.3
 LEAST_WEIGHT = 0.02
 """For steps that are far behind, in case the leader's error estimate is wrong or its progress ends."""
 
+NEGLIGIBLE_WEIGHTED_WORK = 5e-4
+"""A step with less runs without the remaining engines being asked, which would take longer than they could save."""
+
 PATIENCE = 6.0
 """Steps that are far behind are given up once their weighted work is this multiple of all work at the last gain."""
 
