@@ -63,6 +63,14 @@ def test_an_engine_that_starts_behind_but_converges_faster_takes_over():
     assert work_of(found, "truncation") > 3 * work_of(found, "sampler")
 
 
+def test_the_engine_with_an_accurate_value_gets_the_work_for_a_proof_that_it_cannot_forecast():
+    def finding(work):
+        return around(1e-7) if work > 10 else Estimate(TRUTH, error_estimate=1e-7)
+
+    found = solve(sweeps=toy("proof", toys.doubling, finding), bounds=toys.loose_bounds())
+    assert found.width < 1e-6 and work_of(found, "bounds") < work_of(found, "sweeps") / 4
+
+
 def test_a_false_forecast_does_not_keep_a_true_one_waiting():
     stuck = toy("proof", toys.doubling, lambda work: around(5.0), work_to_finish=lambda work: 0.01)
     found = solve(stuck=stuck, exact=toys.exact(2.0))

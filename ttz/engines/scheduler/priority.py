@@ -63,10 +63,12 @@ def finishing_priority(engine_work: float, further_work: float) -> Priority:
     return Priority(work / tuning.FINISHING_WEIGHT, f"it forecasts to finish in {further_work:.2g} s")
 
 
-def priority(step: Step, history: History, engine_work: float, known: Known, tol: float) -> Priority | None:
+def priority(
+    step: Step, history: History, engine_work: float, known: Known, tol: float, has_value: bool
+) -> Priority | None:
     """The best of the step's claims: to finish, to set up, to narrow the interval, or to improve the value.
 
-    None if it could not improve the result.
+    None if it could not improve the result. ``has_value`` says that the best value so far is this engine's.
     """
     work, further = history.work + step.work, work_to_finish(step, tol)
     claims = [finishing_priority(engine_work, further)] if further < math.inf else []
@@ -76,6 +78,9 @@ def priority(step: Step, history: History, engine_work: float, known: Known, tol
         claims.append(Priority(max(work / tuning.FIRST_TRY_WEIGHT, out_of_reach), "its turn to set up"))
     if step.purpose == "proof" or step.expected_width is not None:
         claims.append(_for_the_interval(step, history, work, known))
+    if step.purpose == "proof" and has_value:
+        weight = _proof_weight(tuning.WIDTH_FROM_ERROR * math.sqrt(known.error))
+        claims.append(Priority(work / weight, "it has the best value, and may prove it"))
     if (step.purpose == "value" or step.expected_error is not None) and known.error > tuning.VALUE_GOAL * tol:
         claims.append(_for_the_value(step, history, work, known, tol))
     return min(claims, key=lambda claim: claim.weighted_work, default=None)
@@ -88,9 +93,13 @@ def _for_the_interval(step: Step, history: History, work: float, known: Known) -
         if own is None:
             return Priority(work / tuning.FIRST_TRY_WEIGHT, "a first try")
         width = min(Interval(own.lower, best.upper).width, Interval(best.lower, own.upper).width)
-    nearness = 1 / (1 + min(width, best.width, 1e100) ** 2)
-    weight = tuning.FAR_PROOF_WEIGHT + nearness * (tuning.NEAR_PROOF_WEIGHT - tuning.FAR_PROOF_WEIGHT)
-    return _by_standing(work, weight, _ratio(best.width, width), "interval")
+    return _by_standing(work, _proof_weight(min(width, best.width)), _ratio(best.width, width), "interval")
+
+
+def _proof_weight(width: float) -> float:
+    """It rises smoothly as the width falls below one nat."""
+    nearness = 1 / (1 + min(width, 1e100) ** 2)
+    return tuning.FAR_PROOF_WEIGHT + nearness * (tuning.NEAR_PROOF_WEIGHT - tuning.FAR_PROOF_WEIGHT)
 
 
 def _for_the_value(step: Step, history: History, work: float, known: Known, tol: float) -> Priority:

@@ -128,7 +128,8 @@ class Schedule:
         """The steps that are worth running, whatever they cost, engine after engine."""
         for name in self.names:
             for step in self.engine(name).steps():
-                own = priority(step, self._histories[name, step.purpose], self._work[name], self.best, self.tol)
+                history, has_value = self._histories[name, step.purpose], name == self.best.chosen.source
+                own = priority(step, history, self._work[name], self.best, self.tol, has_value)
                 if own is not None and not (own.far_behind and self._has_given_up(own)):
                     yield Choice(own, name, step)
 

@@ -10,11 +10,15 @@ FINISHING_WEIGHT = 20.0
 PAST_WORK_COUNTED = 0.3
 """How much an engine's past work counts against its forecast. More switches sooner from one that overruns."""
 
-NEAR_PROOF_WEIGHT = 3.0
+NEAR_PROOF_WEIGHT = 6.0
 """For the steps that lead on the interval, once it is under one nat. It trades the value's error for the width."""
 
 FAR_PROOF_WEIGHT = 0.6
 """For those steps while the interval is much wider than one nat, where the value is what a user can use."""
+
+WIDTH_FROM_ERROR = 100.0
+"""The engine that has the best value is expected to prove about this many times the root of that value's error: a
+bound is of first order in a truncation, and a value of second. Less spends more on proofs that may not come."""
 
 DECISIVE_VALUE_WEIGHT = 6.0
 """For a step that expects the value to within ``tol``, such as a model counter's, which gives nothing until it ends."""
