@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ttz
-from benchmarks.atlas import families
+from benchmarks.atlas import beyond, families
 from benchmarks.atlas.rows import shuffled
 from tests.lattices import glass
 from tests.oracles import true_log_z, true_marginal
@@ -229,3 +229,9 @@ def test_marginals_and_samples_under_any_limit_are_sound_or_refused(model, limit
         else:
             assert result.lower <= truth <= result.upper < math.inf
             assert not result.converged or result.width <= 1e-6
+
+
+@pytest.mark.slow
+def test_a_surface_code_is_proved_beside_the_other_engines():
+    model = shuffled(beyond.planar_code(17)[0])
+    assert ttz.partition_function(model, tol=1e-3, effort=0.1).converged

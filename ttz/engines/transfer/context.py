@@ -1,5 +1,6 @@
 """What the gauge search, the passes and the certificates of one problem all start from."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -80,9 +81,21 @@ class Context:
         return Gauged(self.graph, self.walls, layout, matrices, gauge, rank, trend, restart_id)
 
 
-def lay_out(graph: FactorGraph, options: TTOptions, tol: float, budget: Budget, for_marginals: bool = True) -> Context:
-    """Lay out the sweep, on the graph's domain walls where that pays. Raises ``TooLargeError``."""
-    layout, coupling, walls = layout_for(graph, options, budget), coupling_of(graph), None
+def lay_out(
+    graph: FactorGraph,
+    options: TTOptions,
+    tol: float,
+    budget: Budget,
+    for_marginals: bool = True,
+    limit: float = math.inf,
+) -> Context:
+    """Lay out the sweep, on the graph's domain walls where that pays. Raises ``TooLargeError``.
+
+    The ``limit`` on work is for the first layout, which shows whether the graph is a lattice at all.
+    """
+    with budget.at_most(limit):
+        layout = layout_for(graph, options, budget)
+    coupling, walls = coupling_of(graph), None
     bits = np.log2(graph.cardinalities[graph.cardinalities > 1])
     has_narrow_cuts = bool(layout.cut_bits**2 <= tuning.PLANE_THICKNESS * bits.sum() * bits.max(initial=0.0))
     is_warm_lattice = has_narrow_cuts and not coupling.ordered and not coupling.hard and options.gauge != "balanced"

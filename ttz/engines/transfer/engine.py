@@ -162,9 +162,8 @@ class TensorTrain(Engine):
         if problem.options.rounding == "block" and self._trimmed.graph is problem.graph:
             self._trimmed = drop_light_states(self._trimmed, problem.tol, problem.budget)
         try:
-            with problem.budget.at_most(limit):
-                graph = self._trimmed.graph
-                self._context = lay_out(graph, problem.options, problem.tol, problem.budget, problem.for_marginals)
+            graph = self._trimmed.graph
+            self._context = lay_out(graph, problem.options, problem.tol, problem.budget, problem.for_marginals, limit)
         except TooLargeError as error:
             if is_last_try:
                 raise
