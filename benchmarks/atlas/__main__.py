@@ -1,4 +1,4 @@
-"""Error and proved width on the atlas of lattice models, beside quimb: ``python -m benchmarks.atlas [ROW ...]``.
+"""Error and proved width on both atlases, beside quimb: ``python -m benchmarks.atlas [ROW ...]``.
 
 Each run has a fresh process. With ``--save``, runs are appended to a file as they end, and those already in it are
 skipped, so the rows can be shared among processes by ``--part`` and joined by ``--report``.
@@ -13,8 +13,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from benchmarks.atlas import report
-from benchmarks.atlas.families import ATLAS
-from benchmarks.atlas.rows import solve
+from benchmarks.atlas.rows import ROWS, solve
 from benchmarks.common import header, isolated, row
 
 
@@ -29,7 +28,7 @@ def option(text):
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("rows", nargs="*", default=["*"], metavar="ROW", help=f"names or patterns, of: {', '.join(ATLAS)}")
+    add("rows", nargs="*", default=["*"], metavar="ROW", help=f"names or patterns, of: {', '.join(ROWS)}")
     add("--method", default="auto")
     add("--tol", type=float)
     add("--time-limit", type=float, nargs="*", default=[0], metavar="S", help="a run for each; 0 sets no limit")
@@ -43,9 +42,9 @@ def parse_arguments():
     add("--plot", type=Path, metavar="FILE", help="draw error and width against time")
     add("--details", action="store_true", help="print each result's details")
     arguments = parser.parse_args()
-    names = [name for name in ATLAS if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.rows)]
+    names = [name for name in ROWS if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.rows)]
     if not names:
-        parser.error(f"no row matches; they are {', '.join(ATLAS)}")
+        parser.error(f"no row matches; they are {', '.join(ROWS)}")
     arguments.rows = names[arguments.part[0] - 1 :: arguments.part[1]]
     return arguments
 

@@ -3,8 +3,7 @@
 import math
 from collections import defaultdict
 
-from benchmarks.atlas.families import ATLAS
-from benchmarks.atlas.rows import reference
+from benchmarks.atlas.rows import ROWS, reference
 from benchmarks.common import header, row
 
 COLUMNS = ("Row", "Error", "Error estimate", "Width", "Seconds", "GB", "From")
@@ -36,7 +35,7 @@ def tables(records):
     for setting, runs in settings.items():
         print(f"\n### {setting}")
         header(*COLUMNS, *["quimb's error", "Its seconds"] * bool(peer))
-        for name in filter(runs.__contains__, ATLAS):
+        for name in filter(runs.__contains__, ROWS):
             row(*cells(runs[name]), *(min(peer.get(name, [("", "")])) if peer else ()))
         print(f"\n{summary([run for run in runs.values() if 'failure' not in run])}")
 
@@ -59,7 +58,7 @@ def plot(records, path):
     from matplotlib.figure import Figure
 
     records = sorted((record for record in records if "failure" not in record), key=lambda record: record["seconds"])
-    names = [name for name in ATLAS if any(record["row"] == name for record in records)]
+    names = [name for name in ROWS if any(record["row"] == name for record in records)]
     across = min(len(names), 5)
     down = math.ceil(len(names) / across)
     figure = Figure(figsize=(3 * across + 1, 2.3 * down + 1), layout="constrained")

@@ -1,4 +1,4 @@
-"""The one table of methods and engines. A new engine is a new folder and one entry here."""
+"""The one table of methods and engines. docs/architecture.md says how to add one."""
 
 from functools import cache
 from pkgutil import resolve_name
