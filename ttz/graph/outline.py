@@ -38,6 +38,9 @@ class Outline(NamedTuple):
     thickness
         That cut's square over the number of variables in its component: 1 on a square lattice, 4 on a torus, and
         growing with the side on a cube. Infinite where ``cut_bits`` is None.
+    irregularity
+        The standard deviation of the variables' numbers of neighbours, over their mean: about 0.1 on a lattice, and 0.3
+        or more on pedigrees, circuits and other networks. Infinite where ``cut_bits`` is None.
     labels
         The number of each variable's connected component; None where ``cut_bits`` is.
     """
@@ -47,6 +50,7 @@ class Outline(NamedTuple):
     pairs: int
     cut_bits: float | None = None
     thickness: float = math.inf
+    irregularity: float = math.inf
     labels: np.ndarray | None = None
 
     @property
@@ -80,7 +84,9 @@ def _with_cut(outline: Outline, graph: FactorGraph, bits: np.ndarray) -> Outline
     remote = breadth_first_order(links, np.argmax(labels == sizes.argmax()), return_predecessors=False)[-1]
     cut_bits, reached = widest_layer(links, remote, bits), labels == labels[remote]
     thickness = cut_bits**2 * int(reached.sum()) / float(bits[reached].sum()) ** 2 if cut_bits else math.inf
-    return outline._replace(cut_bits=cut_bits, thickness=thickness, labels=labels)
+    degrees = np.diff(links.indptr)[reached]
+    irregularity = float(degrees.std() / max(degrees.mean(), 1))
+    return outline._replace(cut_bits=cut_bits, thickness=thickness, irregularity=irregularity, labels=labels)
 
 
 def widest_layer(links: csr_array, source: int, weights: np.ndarray | None = None) -> float:

@@ -34,7 +34,8 @@ class Contraction(Engine):
         if planner is None:
             planning = SECONDS_TO_PLAN_STEP * simplification.graph.n_factors
             work = (simplification.next_work or 0.0) + planning
-            guess = self._guess if simplification.smaller() is simplification.given else 0.0
+            is_intact = simplification.graph.groups and simplification.smaller() is simplification.given
+            guess = self._guess if is_intact else 0.0
             forecast = work + guess if guess <= tuning.TRUSTED_GUESS * work else None
             if simplification.next_work is not None:
                 action, work = "simplify", simplification.next_work
@@ -73,11 +74,12 @@ class Contraction(Engine):
         return Offer(_ANSWER_PASSES * (planning + work), 0.0, run) if work < math.inf else None
 
     def _guess_from_cut(self) -> float:
-        """0 where the cut says nothing: on a graph that is small or thin, or that is no lattice of positive tables."""
+        """0 where the cut says nothing: on a graph that is small or thin, or irregular and likely to simplify."""
         graph, outline = self.problem.graph, self.problem.outline
         if outline.cut_bits is None or not outline.is_surface or outline.pairs < tuning.THIN_PAIRS * outline.free:
             return 0.0
-        if any(group.tables.ndim > 3 or group.tables.min() == -math.inf for group in graph.groups):
+        may_simplify = any(group.tables.ndim > 3 or group.tables.min() == -math.inf for group in graph.groups)
+        if may_simplify and outline.irregularity > tuning.LATTICE_IRREGULARITY:
             return 0.0
         bits = outline.cut_bits / math.sqrt(max(outline.thickness, 1))  # a tree can do far better on irregular graphs
         return tuning.ENTRIES_PER_CUT_STATE * prices.ENTRY * graph.n_factors * 2 ** min(bits, 200)

@@ -79,6 +79,10 @@ SYMMETRY_TABLES = 12.0
 THIN_PAIRS = 1.6
 """With fewer pairs than this for each variable, simplifying may well remove the whole graph."""
 
+LATTICE_IRREGULARITY = 0.22
+"""A graph with zeros or wide tables is taken for a lattice, which will not simplify away, only up to this
+irregularity. The atlases' lattices have at most 0.15, and the UAI networks mostly 0.33 or more."""
+
 ENTRIES_PER_CUT_STATE = 0.05
 """The work of contracting a lattice, in entries for each table and each joint state of its cut, on square ones."""
 
