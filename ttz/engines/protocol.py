@@ -127,6 +127,9 @@ class Engine:
     options: ClassVar[type[Options]] = IntervalOptions
     """The class of its options. Within ``auto`` it gets their defaults, but for those that ``auto`` has too."""
 
+    typical_error: ClassVar[float] = 1.0
+    """Its values' typical error over their ``error_estimate``, so that cautious estimates compete fairly."""
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 

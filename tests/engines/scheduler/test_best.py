@@ -52,6 +52,13 @@ def test_a_well_founded_value_far_above_refutes_a_small_error():
     assert (best.value, best.error) == (13.0, 0.1)
 
 
+def test_a_cautious_estimate_is_not_beaten_by_a_standard_error_of_about_its_size():
+    best = best_within(10.0, 20.0)
+    best.add("tt", Estimate(11.0, error_estimate=0.02), is_value=True, typical_error=0.2)
+    best.add("smc", Estimate(11.01, error_estimate=0.01), is_value=True)
+    assert (best.value, best.error) == (11.0, 0.02)
+
+
 def test_an_interval_far_wider_than_the_entropy_is_represented_by_its_lower_end():
     assert best_within(10.0, 500.0, entropy=20.0).chosen[:2] == ("lower", 10.0)
 

@@ -13,11 +13,15 @@ _BEYOND_CHANCE = 4.0
 
 
 class Value(NamedTuple):
-    """An unproved value of ln Z. ``error`` is its likely error, and is infinite where there is no evidence of it."""
+    """An unproved value of ln Z. ``error`` is its likely error, and is infinite where there is no evidence of it.
+
+    The error is typically ``typical`` times that.
+    """
 
     source: str
     log_z: float
     error: float = math.inf
+    typical: float = 1.0
 
 
 class Best:
@@ -47,12 +51,12 @@ class Best:
         """The likely error of the value; the width where nothing speaks for less."""
         return min(self.chosen.error, self.interval.width)
 
-    def add(self, source: str, found: Estimate, is_value: bool) -> None:
+    def add(self, source: str, found: Estimate, is_value: bool, typical_error: float = 1.0) -> None:
         """Take the bounds of ``found``; and its ``log_z``, if that ``is_value`` and not just a point between them."""
         self.bounds = self.bounds.narrowed(source, found.interval)
         if is_value and math.isfinite(found.log_z):
             error = math.inf if found.error_estimate is None else found.error_estimate
-            self._values[source] = Value(source, found.log_z, min(error, found.width))
+            self._values[source] = Value(source, found.log_z, min(error, found.width), typical_error)
         self._looks_impossible |= is_value and found.log_z == -math.inf and found.error_estimate == 0
         self.chosen = self._choose()
 
@@ -65,14 +69,17 @@ class Best:
         if not values:
             return self._from_bounds()
         highest = max(value.log_z - _BEYOND_CHANCE * value.error for value in values)
-        checked = [value._replace(error=max(value.error, highest - value.log_z)) for value in values]
+        checked = [
+            Value(value.source, value.log_z, gap) if (gap := highest - value.log_z) > value.error else value
+            for value in values
+        ]
         chosen = min(checked, key=lambda value: (self._presumed_error(value), value.error))
         if self.interval.lower > -math.inf and tuning.ENTROPY_MISSED * self._entropy < self._presumed_error(chosen):
             return self._from_bounds() if chosen.error == math.inf else chosen
         return chosen
 
     def _presumed_error(self, value: Value) -> float:
-        return min(value.error, tuning.UNCHECKED_ERROR * self.interval.width)
+        return min(value.typical * value.error, tuning.UNCHECKED_ERROR * self.interval.width)
 
     def _moved_inside(self, value: Value) -> Value | None:
         """A value that must move by more than its error loses its evidence, and one that is far outside is dropped."""

@@ -182,7 +182,7 @@ class Schedule:
 
     def take(self, name: str, found: Estimate, is_value: bool, exact: bool = False) -> None:
         """Add a finding of that engine to ``best``."""
-        self.best.add(name, found, is_value)
+        self.best.add(name, found, is_value, self.engine(name).typical_error)
         self._details[name] = self._details.get(name, {}) | found.details
         self._exact = self._exact or (exact and found.width < math.inf)
         kept, width, error = 1 - tuning.REAL_GAIN, self.best.interval.width, self.best.error

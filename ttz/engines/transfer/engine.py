@@ -59,6 +59,7 @@ class TensorTrain(Engine):
     """One stream of tasks finds the gauge and then improves the value. Each certificate has a stream of its own."""
 
     options = TTOptions
+    typical_error = 0.2  # its estimates are meant to hold, where an annealer gives one standard error
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
