@@ -21,9 +21,6 @@ from ttz.engines.transfer.sweep.gauged import Gauged
 from ttz.engines.transfer.sweep.trend import Trend
 from ttz.graph.proof.factor_graph import FactorGraph
 
-_WIDE_COLUMNS = 64
-"""A gauge is a free weight for each state of a column, so wider ones match the two sides of a cut better."""
-
 _SMALL_BITS, _SMALL_CELLS = 12, 200
 """The most bits in a cut, and cores in all, of a small model."""
 
@@ -115,11 +112,9 @@ def lay_out(
     )
 
 
-def layout_for(
-    graph: FactorGraph, options: TTOptions, budget: Budget, direction: int = 0, wide: bool = False
-) -> Layout:
+def layout_for(graph: FactorGraph, options: TTOptions, budget: Budget, direction: int = 0) -> Layout:
     """The layout that these options ask for. Raises ``TooLargeError``."""
-    one_by_one, states = options.rounding == "variable", _WIDE_COLUMNS if wide else COLUMN_STATES
+    one_by_one, states = options.rounding == "variable", COLUMN_STATES
     if one_by_one or (options.max_rank or MAX_RANK) < COLUMN_STATES:
         states = 2
     given = options.order == "given"

@@ -48,7 +48,7 @@ class Padding:
     risk: float = 1.0
 
 
-class _Reading(NamedTuple):
+class _Feedback(NamedTuple):
     """What an unpadded sweep shows of the padded one, all as logs.
 
     ``share`` is the radius over the value, and ``overshoot`` the padded sweep's own upper bound over it. ``gains`` has
@@ -87,21 +87,21 @@ def passes_with(padding: Padding, context: Context, gauged: Gauged) -> Tasks[Non
         if padding.tighten is not None:
             yield from padding.tighten(context, upper)
         can_refine = upper.short_of_work or (upper.guide.accuracy(padding.eps) > 10 * FINEST and not upper.capped)
-        reading, is_finished = yield from _plain_passes(padding.name, context, upper)
-        gain = reading.gains[reading.worst]
-        padding = replace(padding, risk=tuning.STARTED_RISK) if reading.share < 0 else padding
-        if not is_mended and max(gain, reading.overshoot) > tuning.GOOD_MISMATCH and not upper.short_of_work:
+        feedback, is_finished = yield from _plain_passes(padding.name, context, upper)
+        gain = feedback.gains[feedback.worst]
+        padding = replace(padding, risk=tuning.STARTED_RISK) if feedback.share < 0 else padding
+        if not is_mended and max(gain, feedback.overshoot) > tuning.GOOD_MISMATCH and not upper.short_of_work:
             is_mended, old, gauged = True, gauged, (yield from padding.mend(context, gauged))
             if gauged.matrices is not old.matrices:
                 continue
-        slack = min(max(reading.overshoot, gain - gauged.log_mismatch - 1), 700.0)
-        if not can_refine or slack < 0.5 or (last_share - 0.7 < reading.share < math.inf and not upper.short_of_work):
+        slack = min(max(feedback.overshoot, gain - gauged.log_mismatch - 1), 700.0)
+        if not can_refine or slack < 0.5 or (last_share - 0.7 < feedback.share < math.inf and not upper.short_of_work):
             break
         finer = 1.0 if upper.short_of_work else min(math.exp(-min(slack / 3, 7)) / (3 * slack), 0.1)
         padding = replace(padding, eps=clip_eps(finer * padding.eps, least=10 * FINEST), rank=1.3 * upper.rank)
-        last_work, last_share = upper.work, reading.share
+        last_work, last_share = upper.work, feedback.share
     if not is_finished:  # the pads stay as they are, so only a finer unpadded sweep is left
-        yield from _plain_passes(padding.name, context, upper, reading)
+        yield from _plain_passes(padding.name, context, upper, feedback)
 
 
 def _forecasting(tasks: Tasks[Gauged], finish: float | None, risk: float) -> Tasks[Gauged]:
@@ -136,19 +136,19 @@ def _upper_task(padding: Padding, context: Context, gauged: Gauged, last_work: f
 
 
 def _plain_passes(
-    name: str, context: Context, upper: Sweep, earlier: _Reading | None = None
-) -> Tasks[tuple[_Reading, bool]]:
-    """Unpadded sweeps, each graded by the one before. Returns the last reading, and whether no finer one would help.
+    name: str, context: Context, upper: Sweep, earlier: _Feedback | None = None
+) -> Tasks[tuple[_Feedback, bool]]:
+    """Unpadded sweeps, each graded by the one before. Returns the last feedback, and whether no finer one would help.
 
-    Unless they go on from an ``earlier`` reading, they stop as soon as the pads prove large.
+    Unless they go on from an ``earlier`` feedback, they stop as soon as the pads prove large.
     """
     gauged = upper.gauged
     facing, costs = _residuals(upper), residual_costs(gauged.layout).sum(axis=0).tolist()
     unpadded = math.log(2) * np.r_[0.0, np.subtract(facing.log2_exact, facing.log2_sizes)[:-1]][::-1]
     gains = unpadded + min(upper.guide.pad_total, 4) / 1.5 + _likely_gain(gauged)
-    reading, trend, last_work = earlier or _Reading(math.inf, math.inf, gains), _trend(upper), 0.0
+    feedback, trend, last_work = earlier or _Feedback(math.inf, math.inf, gains), _trend(upper), 0.0
     for _ in range(_MOST_PLAIN_SWEEPS):
-        wanted = _accuracies(context, reading.gains, reading.noise)
+        wanted = _accuracies(context, feedback.gains, feedback.noise)
         eps = float(np.quantile(wanted, _TYPICAL))
         size = step_size(trend, costs, eps, gauged.max_rank, max(last_work, upper.work))
         coarser = max(size.eps / max(eps, FINEST), 1.0) if context.options.eps is None else 1.0
@@ -156,16 +156,18 @@ def _plain_passes(
         action = f"a sweep with bounded residuals, to {size.eps:.0e}"
         task = proof_task(action, size, run, last_work, coarser * context.tol)
         plain = (yield replace(task, risk=1.0 if last_work else tuning.STARTED_RISK)).sweeps[0]
-        before, reading, trend, last_work = reading, _read(plain, upper), _trend(plain), plain.work
-        are_pads_large = max(reading.overshoot, reading.gains[reading.worst] - gains[reading.worst]) > tuning.PAD_SLACK
-        is_noise = reading.noise > max(math.log(0.47 * context.tol), reading.share - 1)
+        before, feedback, trend, last_work = feedback, _feedback_of(plain, upper), _trend(plain), plain.work
+        are_pads_large = (
+            max(feedback.overshoot, feedback.gains[feedback.worst] - gains[feedback.worst]) > tuning.PAD_SLACK
+        )
+        is_noise = feedback.noise > max(math.log(0.47 * context.tol), feedback.share - 1)
         is_stuck = plain.capped or context.options.eps is not None or is_noise
-        is_stuck |= coarser == 1 and reading.share > before.share - 0.1
+        is_stuck |= coarser == 1 and feedback.share > before.share - 0.1
         if is_stuck and not plain.short_of_work:
             break
         if are_pads_large and earlier is None:
-            return reading, False
-    return reading, True
+            return feedback, False
+    return feedback, True
 
 
 def _likely_gain(gauged: Gauged) -> float:
@@ -204,21 +206,21 @@ def _first_order_pass(
     theorem = log_theorem_bound(matrices, proved_growth(matrices, own))
     typical = tuning.WARM_SENSITIVITY if context.is_warm_lattice else math.inf
     found = first_order_pass(estimate, (plain,), plain.losses, log_mismatch, theorem, typical)
-    reading = _read(plain, upper)  # smaller pads would not help if these are small, and the rank sets the width
-    is_tight = reading.overshoot < 1 and plain.capped and reading.noise < reading.share - 1
+    feedback = _feedback_of(plain, upper)  # smaller pads would not help if these are small, and the rank sets the width
+    is_tight = feedback.overshoot < 1 and plain.capped and feedback.noise < feedback.share - 1
     return found._replace(summary=replace(found.summary, certificate=name, norms_are_tight=is_tight))
 
 
-def _read(plain: Sweep, upper: Sweep) -> _Reading:
+def _feedback_of(plain: Sweep, upper: Sweep) -> _Feedback:
     own, facing = _residuals(plain), _residuals(upper)
     sign, value = own.train.signed_log()
     most, bounds = math.log(2) * facing.log2_exact[-1], np.r_[0.0, facing.log2_exact[:-1]][::-1]
     gains = math.log(2) * (bounds + own.log2_sizes) - (value if sign > 0 else most)
     worst = int(np.argmax(bounds + own.log2_errors))
     if sign <= 0:
-        return _Reading(math.inf, math.inf, gains, worst)
+        return _Feedback(math.inf, math.inf, gains, worst)
     noise = np.maximum(np.exp2(np.subtract(own.log2_errors, own.log2_sizes)) - 1.5 * np.array(plain.losses), 1e-300)
-    return _Reading(
+    return _Feedback(
         own.log_radius(facing) - value, most - value, gains, worst, np.logaddexp.reduce(gains + np.log(noise))
     )
 

@@ -21,7 +21,7 @@ from ttz.engines.transfer.gauge.weights import (
     fill_work,
     plain_matrices,
 )
-from ttz.engines.transfer.layout.sweep_layout import COLUMN_STATES, Layout
+from ttz.engines.transfer.layout.sweep_layout import Layout
 from ttz.engines.transfer.layout.walls import add_walls
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS
 from ttz.engines.transfer.sweep.gauged import Gauged, Summary
@@ -48,9 +48,6 @@ _LEAST_GAIN = 1.0
 
 _ROUNDS_IN_A_SEARCH = 4
 """A search on larger cores is priced at so many rounds of filling, probing and balancing."""
-
-_WIDE_COLUMN_BYTES = 2e8
-"""Wide columns are not tried with less memory."""
 
 _BALANCING_ROUNDS = 4
 _BALANCED_RANK = 32
@@ -123,8 +120,7 @@ class GaugeSearch:
             cold = context.coupling.halvings > 0
             self._restarts += [self._with_added_walls] * (cold and context.has_narrow_cuts and context.walls is None)
             self._restarts += [partial(self._annealed, context.layout)] * cold
-            self._restarts += [partial(self._laid_out_anew, 1, False)] * (context.layout.directions > 1)
-            self._restarts += [partial(self._laid_out_anew, 0, True)] * cold
+            self._restarts += [self._in_another_direction] * (context.layout.directions > 1)
         while self.has_restart(best) and not self._is_fine(best.probe, tuning.USABLE_MISMATCH):
             best = yield from self.restarted(best)
         return best
@@ -286,19 +282,15 @@ class GaugeSearch:
         assert found.probe is not None and best.probe is not None
         return found if _is_better(found.probe, best.probe, floor) else best
 
-    def _laid_out_anew(self, direction: int, wide: bool, best: Gauged) -> Tasks[Gauged]:
-        """Start again in another direction, or with ``wide`` columns."""
+    def _in_another_direction(self, best: Gauged) -> Tasks[Gauged]:
+        """Start again, with the cuts across those of the first layout."""
         context = self._context
-        is_needed = best.log_mismatch >= 2 * tuning.POOR_MISMATCH
-        if wide and not (is_needed and best.max_rank >= COLUMN_STATES and context.budget.memory >= _WIDE_COLUMN_BYTES):
-            return best
         self._restart_id = next(self._context.restart_ids)
 
         def lay_out(_: float) -> Gauged:
-            return self._convex_matrices(layout_for(context.graph, context.options, context.budget, direction, wide))
+            return self._convex_matrices(layout_for(context.graph, context.options, context.budget, direction=1))
 
-        work = (_ROUNDS_IN_A_SEARCH if wide else 1) * work_of_round(context, context.layout)
-        action = "lay out wider columns" if wide else "lay out another direction"
+        action, work = "lay out another direction", work_of_round(context, context.layout)
         if (candidate := (yield Task("setup", action, work, lay_out, least_work=2 * work))) is None:
             return best
         best, last = yield from self._balanced(*(yield from self._probed(best, candidate)))

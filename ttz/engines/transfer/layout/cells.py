@@ -189,14 +189,14 @@ def _columns_of_slots(
     slots, counters = np.divmod(pairs, n_counters)
     bits = np.bincount(pair_of, bits)
 
-    limit, fill_matrices = np.log2(column_states) + BITS_TOLERANCE, np.zeros(n_counters)
+    limit, bits_in_column = np.log2(column_states) + BITS_TOLERANCE, np.zeros(n_counters)
     starts_column, column_start = np.zeros(n_slots, dtype=np.int64), 0
     for start, stop in pairwise([*np.flatnonzero(np.diff(slots, prepend=-1)).tolist(), len(slots)]):
         touched = counters[start:stop]
-        if start and (fill_matrices[touched] + bits[start:stop]).max() > limit:
-            fill_matrices[counters[column_start:start]] = 0
+        if start and (bits_in_column[touched] + bits[start:stop]).max() > limit:
+            bits_in_column[counters[column_start:start]] = 0
             starts_column[slots[start]], column_start = 1, start
-        fill_matrices[touched] += bits[start:stop]
+        bits_in_column[touched] += bits[start:stop]
     return np.cumsum(starts_column)
 
 

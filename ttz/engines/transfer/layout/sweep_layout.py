@@ -150,8 +150,7 @@ def make_layout(
     if key in graph.plans:
         return graph.plans[key]
 
-    extra_bits = tuning.WIDE_SINGLE_COLUMN_BITS if column_states > COLUMN_STATES else 0
-    single_column_bits = math.log2(column_states) + extra_bits + BITS_TOLERANCE
+    single_column_bits = math.log2(column_states) + BITS_TOLERANCE
     rules = PlacementRules(keep_order, one_by_one, single_column_bits, share, no_splits)
     network = survey.network(graph, rules, direction, budget)
     entries = sum(network.sizes[labels[0]].prod(dtype=float) * len(labels) for labels in network.labels)

@@ -226,10 +226,6 @@ INNER_BITS_PER_COLUMN = 64.0
 """Labels that stay inside a block fill a column once they have this many bits. More gives fewer cores, each of which
 takes more steps to build."""
 
-WIDE_SINGLE_COLUMN_BITS = 2
-"""With wide columns, a cut of this many bits more than a column is still one column. That needs no truncation and has a
-perfect gauge, at the price of larger cores."""
-
 LAYOUT_FREE_WORK = 0.1
 """A step of the layout may overrun the budget by these nominal seconds, so that a small model always gets a layout."""
 
