@@ -59,6 +59,13 @@ def test_a_cautious_estimate_is_not_beaten_by_a_standard_error_of_about_its_size
     assert (best.value, best.error) == (11.0, 0.02)
 
 
+def test_a_vague_value_below_the_lower_bound_loses_to_one_inside():
+    best = best_within(90.0, 240.0)
+    best.add("bp", Estimate(107.0), is_value=True)
+    best.add("smc", Estimate(88.0, error_estimate=24.0), is_value=True)
+    assert best.value == 107.0
+
+
 def test_an_interval_far_wider_than_the_entropy_is_represented_by_its_lower_end():
     assert best_within(10.0, 500.0, entropy=20.0).chosen[:2] == ("lower", 10.0)
 

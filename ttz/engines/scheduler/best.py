@@ -73,7 +73,8 @@ class Best:
             Value(value.source, value.log_z, gap) if (gap := highest - value.log_z) > value.error else value
             for value in values
         ]
-        chosen = min(checked, key=lambda value: (self._presumed_error(value), value.error))
+        # Among values that say equally little, one that had to be raised to the lower bound comes last.
+        chosen = min(checked, key=lambda one: (self._presumed_error(one), one.log_z <= self.interval.lower, one.error))
         if self.interval.lower > -math.inf and tuning.ENTROPY_MISSED * self._entropy < self._presumed_error(chosen):
             return self._from_bounds() if chosen.error == math.inf else chosen
         return chosen
