@@ -14,9 +14,14 @@ NEGLIGIBLE_WORK = 0.1
 """A step of set-up that takes less is done even when the budget is spent."""
 
 
+def count_pairs(scopes: Iterable[np.ndarray]) -> int:
+    """The pairs of variables that share a row of these (k, arity) arrays, counted once for each row."""
+    return sum(len(stack) * math.comb(stack.shape[1], 2) for stack in scopes)
+
+
 def linking_cost(scopes: Iterable[np.ndarray]) -> tuple[float, float]:
     """The nominal seconds and bytes of :func:`ttz.graph.colouring.neighbours` on these (k, arity) arrays."""
-    pairs = sum(len(stack) * math.comb(stack.shape[1], 2) for stack in scopes)
+    pairs = count_pairs(scopes)
     return 12 * prices.GATHER * pairs, float(_PAIR_BYTES * pairs)
 
 

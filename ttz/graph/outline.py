@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.graph.colouring import neighbours
-from ttz.graph.costs import linking_cost
+from ttz.graph.costs import count_pairs, linking_cost
 from ttz.graph.paths import dijkstra
 from ttz.graph.proof.factor_graph import FactorGraph
 
@@ -19,6 +19,9 @@ FEW_TABLES = 300
 
 _SURFACE = 12.0
 """The most thickness that a guessed cut shows on the usual plane lattices and tori."""
+
+_BUDGET_OVER_LOOK = 4
+"""The cut is guessed only if the budget has this many times the work of doing so."""
 
 _KEY = "outline"
 
@@ -64,12 +67,12 @@ def outline_of(graph: FactorGraph, budget: Budget) -> Outline:
     if _KEY in graph.plans:
         return graph.plans[_KEY]
     bits = np.log2(graph.cardinalities)
-    pairs = sum(len(group.scopes) * math.comb(group.scopes.shape[1], 2) for group in graph.groups)
+    pairs = count_pairs(group.scopes for group in graph.groups)
     outline = Outline(int(np.count_nonzero(bits)), float(bits.sum()), pairs)
     if graph.n_factors > FEW_TABLES:
         work, memory = linking_cost(group.scopes for group in graph.groups)
         work += 300 * prices.CALL + 4 * prices.SORT * graph.n_variables
-        if not budget.affords(4 * work, memory):
+        if not budget.affords(_BUDGET_OVER_LOOK * work, memory):
             return outline
         budget.spend(work)
         outline = _with_cut(outline, graph, bits)

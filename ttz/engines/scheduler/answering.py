@@ -42,7 +42,7 @@ class Answering(Generic[Answer]):
             if self._run_a_step_before(best):
                 continue
             if best is None and self._pinned is None:
-                raise next(reversed(self._failed.values()), self._refusal())
+                raise next(reversed(self._failed.values())) if self._failed else self._refusal()
             if best is None:
                 self._pinned = None
             elif (answer := self._taken(*best)) is not None:

@@ -15,13 +15,13 @@ _BEYOND_CHANCE = 4.0
 class Value(NamedTuple):
     """An unproved value of ln Z. ``error`` is its likely error, and is infinite where there is no evidence of it.
 
-    The error is typically ``typical`` times that.
+    ``typical_error`` is its engine's usual true error, as a fraction of ``error``.
     """
 
     source: str
     log_z: float
     error: float = math.inf
-    typical: float = 1.0
+    typical_error: float = 1.0
 
 
 class Best:
@@ -75,12 +75,12 @@ class Best:
         ]
         # Among values that say equally little, one that had to be raised to the lower bound comes last.
         chosen = min(checked, key=lambda one: (self._presumed_error(one), one.log_z <= self.interval.lower, one.error))
-        if self.interval.lower > -math.inf and tuning.ENTROPY_MISSED * self._entropy < self._presumed_error(chosen):
-            return self._from_bounds() if chosen.error == math.inf else chosen
-        return chosen
+        lower_error = tuning.ENTROPY_MISSED * self._entropy if self.interval.lower > -math.inf else math.inf
+        is_lower_better = chosen.error == math.inf and lower_error < self._presumed_error(chosen)
+        return self._from_bounds() if is_lower_better else chosen
 
     def _presumed_error(self, value: Value) -> float:
-        return min(value.typical * value.error, tuning.UNCHECKED_ERROR * self.interval.width)
+        return min(value.typical_error * value.error, tuning.UNCHECKED_ERROR * self.interval.width)
 
     def _moved_inside(self, value: Value) -> Value | None:
         """A value that must move by more than its error loses its evidence, and one that is far outside is dropped."""

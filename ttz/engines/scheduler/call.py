@@ -17,7 +17,7 @@ from ttz.graph.proof.factor_graph import FactorGraph
 SOURCES = ("log_z_from", "lower_from", "upper_from")
 
 _FORECAST_MARGIN = 1.5
-"""``effort_needed`` allows this factor for the other engines' shares and for a forecast that is low."""
+"""``effort_needed`` allows this factor for the other engines' work and for a forecast that is low."""
 
 
 class Call:

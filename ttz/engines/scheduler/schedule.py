@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ttz.core import prices
 from ttz.core.budget import Budget, BudgetError
 from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
-from ttz.engines.protocol import Engine, Problem, Step
+from ttz.engines.protocol import Answer, Engine, Problem, Step
 from ttz.engines.scheduler import tuning
 from ttz.engines.scheduler.best import Best
 from ttz.engines.scheduler.priority import History, Priority, priority, work_to_finish
@@ -24,7 +24,6 @@ from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce.progressive import Simplification
 
 Engines = Mapping[str, type[Engine]]
-Answer = TypeVar("Answer")
 
 CRUDE = "crude"
 """The name of the bounds from one look at each table. Every schedule has them."""

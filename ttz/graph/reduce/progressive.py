@@ -11,6 +11,12 @@ from ttz.graph.reduce.steering import bulk, local
 _FIRST_ALLOWANCE, _GROWTH = 0.1, 4.0
 """The nominal seconds that the first round may take beyond a few passes, and the factor from one round to the next."""
 
+_FIRST_PASSES = 6
+"""The first round may also take the work of so many passes over the tables."""
+
+_PASSES_TO_START = 4
+"""Simplifying table by table starts only with the work of so many passes left. With less, a round was cut short."""
+
 _WORTH_CHANGING = 0.9
 """Simplifying blurs a lattice's structure, which pays only if it leaves less than this share of the variables."""
 
@@ -26,14 +32,14 @@ class Simplification:
         self.given = self.graph = graph
         self.next_work: float | None = 100 * prices.CALL + _pass_work(graph)
         """The predicted nominal seconds of the next round; None once nothing more is to be gained."""
-        self._allowance = _FIRST_ALLOWANCE + 6 * self.next_work
+        self._allowance = _FIRST_ALLOWANCE + _FIRST_PASSES * self.next_work
 
     def advance(self, budget: Budget) -> None:
         """Run one round. Another follows if this one may have stopped for lack of work."""
         start, trail = budget.used, self.trail and self.trail.copy()
         with budget.at_most(self._allowance):
             self.graph, self.trail = simplify(self.graph, budget, trail), trail
-        cut_short = budget.used - start + 4 * _pass_work(self.graph) > self._allowance
+        cut_short = budget.used - start + _PASSES_TO_START * _pass_work(self.graph) > self._allowance
         self.next_work = self._allowance if cut_short and self.graph.groups else None
         self._allowance *= _GROWTH
 

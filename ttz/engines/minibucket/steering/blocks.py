@@ -14,6 +14,7 @@ from ttz.engines.minibucket.proof.blocks import BlockSplit
 from ttz.engines.minibucket.steering.costs import check_memory, spend
 from ttz.engines.minibucket.steering.ladder import RUNGS, Ladder, table_sizes
 from ttz.graph.colouring import neighbours
+from ttz.graph.costs import count_pairs
 from ttz.graph.paths import banded_ranks
 from ttz.graph.proof.factor_graph import FactorGraph
 
@@ -43,7 +44,7 @@ def climb(ladder: Ladder, max_table: float) -> Iterator[float]:
     graph, budget = ladder.graph, ladder.budget
     in_memory, blocks = budget.memory / _RUNG_BYTES, None
     block_tables = min(max(in_memory / _BLOCKS_IN_MEMORY, _FEWEST_TABLES), _BLOCK_TABLES)
-    pairs = sum(len(group.scopes) * math.comb(group.scopes.shape[1], 2) for group in graph.groups)
+    pairs = count_pairs(group.scopes for group in graph.groups)
     if graph.n_factors > 2 * block_tables and pairs < _MOST_LINKS * graph.n_variables:
         yield _PAIR_WORK * pairs
         with suppress(BudgetError):
@@ -82,7 +83,7 @@ def climb_blocks(ladder: Ladder, blocks: BlockSplit, max_table: float | None) ->
 
 def _labels(graph: FactorGraph, count: int, budget: Budget) -> np.ndarray:
     """About ``count`` compact blocks: slabs along one sweep, each cut up along a sweep of its own."""
-    pairs = graph.n_variables + sum(len(g.scopes) * math.comb(g.scopes.shape[1], 2) for g in graph.groups)
+    pairs = graph.n_variables + count_pairs(g.scopes for g in graph.groups)
     check_memory(_PAIR_BYTES * pairs - GRACE_BYTES, budget)
     spend(_PAIR_WORK * pairs, budget)
     links, n = neighbours(graph.n_variables, (group.scopes for group in graph.groups)), graph.n_variables

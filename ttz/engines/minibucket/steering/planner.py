@@ -16,6 +16,7 @@ from ttz.engines.minibucket.steering.costs import BITS_TOLERANCE, pass_work
 from ttz.engines.minibucket.steering.orders import cutset, elimination_cliques, min_fill_ranks
 from ttz.engines.minibucket.steering.plan import plan_minibuckets
 from ttz.graph.colouring import neighbours
+from ttz.graph.costs import count_pairs
 from ttz.graph.paths import banded_ranks
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import state_offsets
@@ -47,7 +48,7 @@ class LayoutPlanner:
 
     def __init__(self, graph: FactorGraph, budget: Budget) -> None:
         self.graph, self.budget = graph, budget
-        pairs = sum(len(group.scopes) * math.comb(group.scopes.shape[1], 2) for group in graph.groups)
+        pairs = count_pairs(group.scopes for group in graph.groups)
         self.small = max(pairs, graph.n_variables) <= tuning.MOST_SEARCHED_PAIRS
         self._banded: np.ndarray | None = None
         self._exact: _ExactOrder | None = None
