@@ -80,7 +80,7 @@ def test_spin_models_go_by_value():
 
 @pytest.mark.parametrize("method", ["sum_all", "taylor", "wmb", "ais"])
 def test_methods_without_marginals_name_those_with(method):
-    with pytest.raises(ValueError, match=r"gives no marginals\. Choose from auto, exact, tt, mean_field"):
+    with pytest.raises(ValueError, match=r"gives no marginals\. Choose from auto, exact, tt, .*mean_field"):
         ttz.marginals(WEATHER, method)
 
 

@@ -141,7 +141,8 @@ def marginals(model: MRF | SpinModel, method: str = "auto", **options: Any) -> M
     ----------
     model : MRF or finite SpinModel
     method, **options
-        As for :func:`ttz.partition_function`: ``"auto"``, ``"exact"``, ``"tt"``, ``"bp"`` or a mean-field method.
+        As for :func:`ttz.partition_function`: ``"auto"``, ``"exact"``, ``"tt"``, ``"planar"``, ``"smc"``, ``"bp"`` or a
+        mean-field method.
 
     Raises
     ------

@@ -31,6 +31,8 @@ class Contraction(Engine):
 
     def steps(self) -> Iterator[Step]:
         planner, simplification = self._planner, self.problem.simplification
+        if self.problem.for_marginals and self._guess > 0 and self.marginals() is not None:
+            return  # the steps would only refine the price of marginals that plan for themselves
         if planner is None:
             planning = SECONDS_TO_PLAN_STEP * simplification.graph.n_factors
             work = (simplification.next_work or 0.0) + planning

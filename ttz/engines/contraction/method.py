@@ -26,7 +26,7 @@ from ttz.engines.protocol import Draws
 from ttz.graph.distributions import variable_marginals
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import with_recall
-from ttz.graph.reduce import FEW_TABLES, Trail, placed_components, prune, simplify
+from ttz.graph.reduce import Trail, placed_components, prune, simplify
 from ttz.worker_pool import check_executor
 
 
@@ -60,24 +60,20 @@ def solve(graph: FactorGraph, options: ExactOptions, budget: Budget) -> Estimate
 
 
 def marginals(graph: FactorGraph, options: ExactOptions, budget: Budget) -> Beliefs:
-    """All marginals, from one pass each way: over the graph as it stands, or over simplified parts that cover it."""
-    if graph.n_factors <= 4 * FEW_TABLES:
-        return _marginals(graph, options, budget)
+    """All marginals, from one pass each way: over the whole graph, or over parts that cover it."""
     trail = Trail(marginals=True)
     with budget.at_most(budget.remaining / 2):
         simple = simplify(graph, budget, trail, passes=0)
-    return _restored(graph, trail, _marginals(simple, options, budget), budget)
-
-
-def _marginals(graph: FactorGraph, options: ExactOptions, budget: Budget) -> Beliefs:
-    pruned, back = prune(graph, budget), WayBack(budget.memory, environments=True)
-    graph, parts = pruned.graph, []
-    if (work := rough_work(graph, budget)) > overhead(graph.n_factors):
-        parts = covering_parts(graph, work, budget)
-    # Without zeros, simplifying finds nothing that the contraction would not.
-    if len(parts) > 1 or (parts and any(group.tables.min() == -np.inf for group in graph.groups)):
-        return pruned.restore(_simplified_marginals(graph, parts, options, budget))
-    return pruned.restore(_beliefs(graph, plan_for(graph, budget, back), budget, options.executor))
+    work = rough_work(simple, budget)
+    if work > overhead(graph.n_factors):
+        pruned = prune(graph, budget)  # in the simpler graph, merged tables no longer sum to one
+        if len(parts := covering_parts(pruned.graph, work, budget)) > 1:
+            return pruned.restore(_covered_marginals(pruned.graph, parts, options, budget))
+    # Without zeros, simplifying further finds nothing that the contraction would not.
+    if work > overhead(simple.n_factors) and any(group.tables.min() == -np.inf for group in simple.groups):
+        simple = simplify(simple, budget, trail)
+    plan = plan_for(simple, budget, WayBack(budget.memory, environments=True))
+    return _restored(graph, trail, _beliefs(simple, plan, budget, options.executor), budget)
 
 
 def sample(graph: FactorGraph, count: int, options: Options, budget: Budget) -> Draws:
@@ -129,24 +125,19 @@ def _restored(graph: FactorGraph, trail: Trail, beliefs: Beliefs, budget: Budget
     return Beliefs(beliefs.estimate, np.zeros(graph.cardinalities.sum()), groups)
 
 
-def _simplified_marginals(
-    graph: FactorGraph, parts: list[FactorGraph], options: ExactOptions, budget: Budget
-) -> Beliefs:
+def _covered_marginals(graph: FactorGraph, parts: list[FactorGraph], options: ExactOptions, budget: Budget) -> Beliefs:
     parts = with_recall(graph.plans, parts)
     trails = [Trail(marginals=True) for _ in parts]
     simple = [simplify(part, budget, trail) for part, trail in zip(parts, trails, strict=True)]
     plans = affordable_plans(simple, budget, options.executor, WayBack(budget.memory, environments=True))
     starts = np.cumsum([0] + [len(group.index) for group in graph.groups])
     groups = tuple(np.zeros(group.tables.shape) for group in graph.groups)
-    estimate = solve(graph, options, budget) if len(parts) > 1 else None
+    estimate = solve(graph, options, budget)
     for part, trail, small, plan in zip(parts, trails, simple, plans, strict=True):
         beliefs = _restored(part, trail, _beliefs(small, plan, budget, options.executor), budget)
-        if estimate is None:
-            return beliefs
         for group, stack in zip(part.groups, beliefs.groups, strict=True):
             g = int(np.searchsorted(starts, group.index[0], side="right")) - 1
             groups[g][group.index - starts[g]] = stack
-    assert estimate is not None
     return Beliefs(replace(estimate, details=details_of(plans)), variable_marginals(graph, groups), groups)
 
 

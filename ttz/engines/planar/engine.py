@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ttz.core.options import IntervalOptions
-from ttz.core.proof.checks import NoProofError
+from ttz.core.proof.checks import NoProofError, check
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.floats import SLACK
 from ttz.core.proof.interval import Interval
 from ttz.engines.planar import tuning
 from ttz.engines.planar.proof.networks import Dimers, Reading
 from ttz.engines.planar.steering import costs
+from ttz.engines.planar.steering.marginals import beliefs_of
 from ttz.engines.planar.steering.recognise import OutOfTestsError, is_binary, most_tests, part_labels, read, rotation_of
-from ttz.engines.protocol import Engine, Problem, Step
+from ttz.engines.protocol import Engine, Offer, Problem, Step
 from ttz.engines.scheduler.questions import method_of
+from ttz.graph.proof.factor_graph import Beliefs
 
 if TYPE_CHECKING:
     from ttz.engines.planar.steering.part import Part
@@ -34,9 +36,11 @@ class PlanarEngine(Engine):
         if not (problem.by_name or is_binary(problem.graph)):
             self._next = None
         self._reading: Reading
+        self._labels: np.ndarray
         self._tests = math.inf if problem.by_name else tuning.FIRST_TESTS
         self._parts: list[Part] = []
         self._details: dict[str, Any] = {}
+        self._offer: Offer[Beliefs] | None = None
 
     def steps(self) -> Iterator[Step]:
         if self._next is not None:
@@ -48,6 +52,10 @@ class PlanarEngine(Engine):
 
     def details(self) -> dict[str, Any]:
         return self._details
+
+    def marginals(self) -> Offer[Beliefs] | None:
+        """They are found along with the Pfaffians."""
+        return self._offer
 
     def _guarded(self, run: Callable[[], Estimate | None]) -> Callable[[], Estimate | None]:
         """The step ``run``, after which the engine stops unless ``run`` names its next step."""
@@ -74,7 +82,7 @@ class PlanarEngine(Engine):
 
         def run() -> None:
             costs.charge(self.problem.budget, work)
-            self._reading = read(graph, self.problem.tol, self.problem.by_name)
+            self._reading = read(graph, self.problem.tol, self.problem.by_name, self.problem.for_marginals)
             self._next = self._embedding_step
 
         forecast = max(work + costs.whole_run(graph.n_factors), 0 if "planar" in graph.plans else tuning.LOADING_WORK)
@@ -104,7 +112,8 @@ class PlanarEngine(Engine):
 
     def _embed(self) -> Estimate | None:
         problem, network = self.problem, self._reading.network
-        networks, layouts = network.parts(part_labels(network)), self._recalled()
+        self._labels = part_labels(network)
+        networks, layouts = network.parts(self._labels), self._recalled()
         tests = min(self._tests, most_tests(network))
         try:
             rotations = [rotation_of(part, problem.budget, problem.by_name, tests) for part in networks if not layouts]
@@ -119,7 +128,7 @@ class PlanarEngine(Engine):
         from ttz.engines.planar.steering.part import Part, lay_out, pfaffians_of
 
         if networks and (zero := evident_zero(network)).upper == -math.inf:
-            return Estimate(-math.inf, *zero)
+            return self._finding(Estimate(-math.inf, *zero))
         if layouts is None:
             found = [lay_out(*pair, problem.budget) for pair in zip(networks, rotations, strict=True)]
             problem.graph.plans["planar"] = type(network), network.ends, [layout for _, layout in found]
@@ -129,7 +138,7 @@ class PlanarEngine(Engine):
         spare = max(problem.tol / SLACK - 2 * (self._reading.error + problem.graph.error), problem.tol / 8)
         for part, (pfaffians, layout) in zip(networks, found, strict=True):
             goal = spare * len(part.ends) / len(network.ends)
-            self._parts.append(Part(part, pfaffians, layout.orders, goal, problem.budget))
+            self._parts.append(Part(part, pfaffians, layout.orders, goal, problem.budget, problem.for_marginals))
         self._details["model"] = "dimers" if isinstance(network, Dimers) else "ising"
         self._details["surface"] = "torus" if any(len(p.pfaffians.signs) > 1 for p in self._parts) else "plane"
         self._next = self._proof_step
@@ -140,17 +149,18 @@ class PlanarEngine(Engine):
         bits = max((part.numbers.bits for part in parts), default=53)
         work, memory = sum(part.work for part in parts), max((part.memory for part in parts), default=0.0)
 
-        def run() -> Estimate:
+        def run() -> Estimate | None:
             for part in parts:
                 part.solve()
             self._details["bits"] = max(bits, self._details.get("bits", 0))
             if not all(part.is_done for part in parts):
                 self._next = self._proof_step
-            return self._estimate()
+            return self._finding(self._estimate())
 
         action = "Pfaffians in float64" if bits == 53 else f"Pfaffians with {bits} bits"
         width = max([self.problem.tol, *(part.expected_width for part in parts)])
-        return Step("proof", action, work, self._guarded(run), memory, expected_width=width, work_to_finish=work)
+        step = Step("proof", action, work, self._guarded(run), memory, expected_width=width, work_to_finish=work)
+        return replace(step, expected_error=width) if self.problem.for_marginals else step
 
     def _estimate(self) -> Estimate:
         lower, upper = found = Interval.sum(part.interval for part in self._parts)
@@ -160,6 +170,26 @@ class PlanarEngine(Engine):
         if is_value and math.isfinite(estimate.log_z):
             return replace(estimate, error_estimate=tuning.ERROR_SHARE * estimate.width + math.ulp(estimate.log_z))
         return estimate
+
+    def _finding(self, estimate: Estimate) -> Estimate | None:
+        """Put the marginals on offer, if they are wanted. While they are poor, no interval may end the call."""
+        problem = self.problem
+        if not problem.for_marginals:
+            return estimate
+        errors = [part.frustration.error for part in self._parts]
+        error = self._details["marginal_error"] = max([estimate.width, *errors])
+        if error < tuning.MOST_MARGINAL_ERROR:
+            self._offer = Offer(0.0, error, lambda: self._beliefs(estimate))
+        check(self._offer is not None or self._next is not None, "it is too cold for marginals in float64")
+        return estimate if error <= problem.tol else None
+
+    def _beliefs(self, estimate: Estimate) -> Beliefs:
+        network = self._reading.network
+        chances = np.zeros(len(network.ends))
+        if self._parts:
+            by_part = np.argsort(self._labels[network.ends[:, 0]], kind="stable")
+            chances[by_part] = np.concatenate([part.frustration.chances for part in self._parts])
+        return beliefs_of(self.problem.graph, network.values, chances, estimate)
 
 
 METHOD = method_of("planar", PlanarEngine)

@@ -95,3 +95,6 @@ DELAY_FACTOR = 1.5
 
 NEARLY_SINGULAR = 2.0**-4
 """On the torus, the bound counts the last pivot as at least this share of the smallest other one."""
+
+MOST_MARGINAL_ERROR = 1e-3
+"""Marginals with a larger likely error are not offered. That estimate can be 30 times too low."""

@@ -14,7 +14,7 @@ from ttz.graph.proof.factor_graph import Beliefs
 
 Answer = TypeVar("Answer", Beliefs, Draws)
 
-_ANSWER_OVER_VALUE = 2.0
+_ANSWER_OVER_VALUE = 1.5
 """Marginals or samples cost the sweep about this many times its ln Z, which they give too."""
 
 

@@ -80,7 +80,7 @@ def test_the_bounds_on_the_rows_of_e_hold(numbers):
             return proposed[-1]
 
         found, error = Factorisation(numbers, places, entries, np.arange(8) // 3, propose), matrix.copy()
-        for front in found._fronts:
+        for front in found.fronts:
             rows = fractions(np.triu(proposed.pop(0)[1]))
             half = rows[0::2].T @ rows[1::2]
             error[np.ix_(front.unknowns, front.unknowns)] -= half - half.T

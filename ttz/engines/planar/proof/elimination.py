@@ -37,7 +37,7 @@ class _Update(NamedTuple):
     matrix: np.ndarray
 
 
-class _Front(NamedTuple):
+class Front(NamedTuple):
     """``rows`` holds the front's rows a and b, each divided by its diagonal entry, in floats.
 
     ``children`` has, for each update that came in, its source and the places of its unknowns in ``unknowns``.
@@ -63,7 +63,7 @@ class Factorisation:
         check((places >= 0).all() and (places[:, 0] != places[:, 1]).all(), "an entry is misplaced")
         self.numbers = numbers
         self.pivots: list = []
-        self._fronts: list[_Front] = []
+        self.fronts: list[Front] = []
 
         # From here on the unknowns are numbered front by front, and the entries sorted by the first front they meet.
         order = np.argsort(front_of, kind="stable")
@@ -90,7 +90,8 @@ class Factorisation:
                 check(ready < len(unknowns), "an unknown was never eliminated")
                 waiting[int(stops.searchsorted(unknowns[ready], "right"))].append(left)
             start, first = stop, last
-        self._sign = sign_of(order[np.concatenate([front.unknowns[: len(front.rows)] for front in self._fronts])])
+        self.eliminated = order[np.concatenate([front.unknowns[: len(front.rows)] for front in self.fronts])]
+        """The unknowns of K in their order of elimination. The fronts have numbers of their own for them."""
 
     def _assemble(
         self, own: np.ndarray, places: np.ndarray, entries: np.ndarray, updates: list[_Update]
@@ -141,8 +142,8 @@ class Factorisation:
         unknowns = unknowns[order]
         self.row_errors[unknowns] += errors
         self.pivots += numbers.exact(diagonal[:, 0::2])
-        self._fronts.append(_Front(unknowns, over_diagonal(rows), children))
-        return _Update(len(self._fronts) - 1, unknowns[count:], rest[:, count:, count:].copy())
+        self.fronts.append(Front(unknowns, over_diagonal(rows), children))
+        return _Update(len(self.fronts) - 1, unknowns[count:], rest[:, count:, count:].copy())
 
     def enclose(self, raised: int = 0, before_front: Callable[[int, int], None] = lambda *_: None) -> tuple[arb, arb]:
         """A ball around Pf K, and the nu of (P15).
@@ -161,14 +162,14 @@ class Factorisation:
         with ball_precision(self.numbers.bits):
             one = arb(self.numbers.one)
             nu = arb(total) * one / arb(least) / arb(2) ** (self.numbers.bits + 1)
-            pfaffian = math.prod(map(arb, self.pivots), start=arb(self._sign)) / one ** len(sizes)
+            pfaffian = math.prod(map(arb, self.pivots), start=arb(sign_of(self.eliminated))) / one ** len(sizes)
             return pfaffian * (1 + arb(0, 1) * (2**raised * nu.expm1())), nu
 
     def _squared_norms(self, weights: np.ndarray, before_front: Callable[[int, int], None]) -> np.ndarray:
         """For each unknown, a bound on the squared norm of its column of diag(``weights``)^(1/2) U^-1."""
         norms, stop = np.empty(len(weights)), len(weights)
         passed_down: dict[int, np.ndarray] = {}
-        for k, (unknowns, rows, children) in reversed(list(enumerate(self._fronts))):
+        for k, (unknowns, rows, children) in reversed(list(enumerate(self.fronts))):
             count = len(rows)
             before_front(len(unknowns), count)
             later = passed_down.pop(k, np.zeros((0, 0)))

@@ -108,11 +108,14 @@ class Spins:
         self._cardinalities = graph.cardinalities
         self._error = self.noise.sum() + UNIT * (sizes.sum() + (repeats[edge] + 2) @ sizes[len(lone) :])
 
-    def reading(self, kept: np.ndarray) -> Reading:
-        """The fields flagged in ``kept`` become edges to one more spin in each component. The others are charged."""
+    def reading(self, kept: np.ndarray, every_pair: bool = False) -> Reading:
+        """The fields flagged in ``kept`` become edges to one more spin in each component. The others are charged.
+
+        A pair whose coupling is 0 gets an edge only with ``every_pair``.
+        """
         count = len(self.fields)
         check(kept.dtype == bool and kept.shape == (count,), "each variable needs one flag")
-        coupled, sites = self.gaps != 0, np.flatnonzero(kept)
+        coupled, sites = (self.gaps != 0) | every_pair, np.flatnonzero(kept)
         extra = count + components(count, self.ends[coupled])[1][sites]
         ends = np.concatenate([self.ends[coupled], np.column_stack([sites, extra])])
         network = Ising(_renumbered(ends), np.concatenate([self.gaps[coupled], 2 * self.fields[sites]]))

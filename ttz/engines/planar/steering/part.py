@@ -14,8 +14,10 @@ from ttz.engines.planar.proof.elimination import Factorisation
 from ttz.engines.planar.proof.embedding import Embedding
 from ttz.engines.planar.proof.kasteleyn import Pfaffians, dimer_pfaffian, evident_zero, ising_pfaffians
 from ttz.engines.planar.proof.networks import Dimers, Ising, Network
-from ttz.engines.planar.proof.numbers import LIMB_BITS, MOST_TERMS, FixedPoint, Floats, Numbers
+from ttz.engines.planar.proof.numbers import LIMB_BITS, MOST_TERMS, FixedPoint, Floats, Numbers, ball_precision
 from ttz.engines.planar.steering import costs
+from ttz.engines.planar.steering.frustration import Frustration, frustration
+from ttz.engines.planar.steering.inverse import inverse_at
 from ttz.engines.planar.steering.ordering import Orders
 from ttz.engines.planar.steering.orientation import ising_orientations, kasteleyn_orientation, refinement
 from ttz.engines.planar.steering.pivots import factor_front
@@ -48,10 +50,17 @@ def pfaffians_of(network: Network, proposals: tuple[np.ndarray, ...]) -> Pfaffia
 
 
 class Part:
-    """``interval`` encloses the part's ln Z. Its next run is with ``numbers``, and aims at the width ``goal``."""
+    """``interval`` encloses the part's ln Z. Its next run is with ``numbers``, and aims at the width ``goal``.
 
-    def __init__(self, network: Network, pfaffians: Pfaffians, orders: Orders, goal: float, budget: Budget) -> None:
+    ``for_marginals``, the runs also find the ``frustration`` of its edges.
+    """
+
+    def __init__(
+        self, network: Network, pfaffians: Pfaffians, orders: Orders, goal: float, budget: Budget, for_marginals: bool
+    ) -> None:
         self.pfaffians, self._orders, self._goal, self._budget = pfaffians, orders, goal, budget
+        self._network, self._for_marginals = network, for_marginals
+        self.frustration = Frustration(np.full(len(network.ends), 0.5), math.inf)
         self._unknowns = pfaffians.size * len(pfaffians.signs)
         self.interval, self._has_given_up = Interval(), False
         gaps = np.abs(network.values[np.isfinite(network.values)])
@@ -65,6 +74,7 @@ class Part:
         prices, repeats = costs.front_prices(limbs), len(self.pfaffians.signs)
         self._front_of, pivots, sizes = self._orders.fronts(self.pfaffians.places, prices, repeats, self._budget)
         each = prices.of(sizes, pivots).sum() + size * costs.per_unknown(self._unknowns, limbs)
+        each += self._for_marginals * costs.INVERSE.of(sizes, pivots).sum()
         delays = tuning.DELAY_FACTOR
         self.work = float(repeats * delays * each + self._weights_work)
         self.memory = delays * costs.memory(sizes, pivots, limbs)
@@ -90,8 +100,7 @@ class Part:
         numbers = self.numbers
         costs.charge(self._budget, self._weights_work)
         try:
-            entries = self.pfaffians.entries(numbers)
-            found = self.pfaffians.interval([self._ball(entries * s) for s in self.pfaffians.signs], numbers.bits)
+            found = self._run()
         except NoProofError:
             found = Interval()
         if found.lower == -math.inf and self.pfaffians.is_structurally_zero():
@@ -106,8 +115,18 @@ class Part:
         else:
             self._prepare(_fixed_point(self._first_bits if numbers.limbs == 1 else tuning.GROWTH * numbers.bits))
 
-    def _ball(self, entries: np.ndarray) -> arb:
-        """A ball around the Pfaffian of one matrix."""
+    def _run(self) -> Interval:
+        pfaffians, entries = self.pfaffians, self.pfaffians.entries(self.numbers)
+        balls, inverses = zip(*(self._solved(entries * signs) for signs in pfaffians.signs), strict=True)
+        found = pfaffians.interval(balls, self.numbers.bits)
+        if self._for_marginals and found.width < 1:
+            with ball_precision(self.numbers.bits):
+                own = frustration(self._network.values, pfaffians, balls, inverses)
+            self.frustration = own._replace(error=max(own.error, found.width))
+        return found
+
+    def _solved(self, entries: np.ndarray) -> tuple[arb, np.ndarray]:
+        """A ball around the Pfaffian of one matrix; and for marginals, its inverse at the places of its entries."""
         size, limbs, budget = self._unknowns, self.numbers.limbs, self._budget
         prices, per_unknown = costs.front_prices(limbs), costs.per_unknown(size, limbs)
 
@@ -120,7 +139,8 @@ class Part:
             costs.charge(budget, costs.INVERSE.of(count, pivots))
 
         found = Factorisation(self.numbers, self.pfaffians.places, entries, self._front_of, propose)
-        return found.enclose(self._raised(found.pivots), before_front)[0]
+        ball = found.enclose(self._raised(found.pivots), before_front)[0]
+        return ball, inverse_at(found, self.pfaffians.places, before_front) if self._for_marginals else np.zeros(0)
 
     def _raised(self, pivots: list) -> int:
         """At a critical point one of the torus's Pfaffians vanishes, and only its size beside the others matters."""

@@ -27,21 +27,26 @@ def is_binary(graph: FactorGraph) -> bool:
     return all(set(group.tables.shape[1:]) == {2} for group in graph.groups)
 
 
-def read(graph: FactorGraph, tol: float, is_patient: bool) -> Reading:
-    """The model as a network, after the tests that are much cheaper than an embedding."""
+def read(graph: FactorGraph, tol: float, is_patient: bool, for_marginals: bool) -> Reading:
+    """The model as a network, after the tests that are much cheaper than an embedding.
+
+    ``for_marginals`` it has spins without fields, and an edge for each pair that shares a table, in sorted order.
+    """
     check(is_binary(graph), "a variable has more than two states")
     if any(group.scopes.shape[1] > 2 for group in graph.groups):
+        check(not for_marginals, "it gives no marginals of tables over more than two variables")
         reading = read_dimers(graph)
         check(len(reading.network.ends) <= 3 * reading.network.n_vertices, "the graph of the dimers is not planar")
         return reading
     spins = Spins(graph)
-    sizes, coupled = np.abs(spins.fields), spins.ends[spins.gaps != 0]
+    sizes, coupled = np.abs(spins.fields), spins.ends[(spins.gaps != 0) | for_marginals]
     kept = sizes > np.maximum(2 * spins.noise, tuning.DROPPED_SHARE * tol / len(sizes))
+    check(not (for_marginals and kept.any()), "it gives no marginals where there are fields")
     reason = "it has fields on sites that do not share one face" if kept.any() else _CROSSINGS
     check(len(coupled) + kept.sum() <= 3 * (len(sizes) + 1), reason)
     if len(coupled):
         check(_may_fit(coupled, kept, is_patient), reason)
-    return spins.reading(kept)
+    return spins.reading(kept, for_marginals)
 
 
 def _may_fit(ends: np.ndarray, has_field: np.ndarray, is_patient: bool) -> bool:
