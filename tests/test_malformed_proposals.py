@@ -29,7 +29,7 @@ from ttz.graph.reduce.proof.clauses import ClauseSolver
 from ttz.graph.reduce.proof.components import split
 from ttz.graph.reduce.proof.pruning import restrict
 from ttz.graph.reduce.proof.soft_zeros import without_negligible
-from ttz.graph.reduce.proof.walls import on_walls
+from ttz.graph.reduce.proof.walls import OnWalls
 from ttz.learning.proof.layout import Layout
 from ttz.learning.proof.tables import Contributions
 from ttz.tt.proof.product import Site, multiply
@@ -95,7 +95,7 @@ def test_a_walk_along_an_edge_that_is_not_there():
     ends = np.array([[0, 1], [1, 2], [2, 0]])
     graph = graph_of([2] * 3, [(tuple(edge), np.eye(2)) for edge in ends])
     with pytest.raises(NoProofError, match="not there"):
-        on_walls(graph, ends, [], [], sparse.csr_array(([1], [-1], [0, 1]), shape=(1, 3)))
+        OnWalls(graph, ends, [], [], sparse.csr_array(([1], [-1], [0, 1]), shape=(1, 3)))
 
 
 def test_a_table_added_after_the_search_has_decided():

@@ -140,6 +140,7 @@ class _Task:
             open_budget(options, graph.n_variables) as budget,
             budget.holding(self.entries.bytes_of_member(self.gradient)),
         ):
+            budget.wants_details = False
             solver = Solver(get_method(self.method), options, budget, steady=self.steady)
             if self.gradient:
                 self._record_beliefs(k, solver.beliefs(graph, 1.0), found)

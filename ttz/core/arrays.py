@@ -54,3 +54,11 @@ def positions_of_each(numbers: np.ndarray, count: int) -> list[np.ndarray]:
     """For each i below ``count``, the positions at which ``numbers`` holds i, in rising order. There may be none."""
     ends = np.bincount(numbers, minlength=count).cumsum()
     return np.split(np.argsort(numbers, kind="stable"), ends)[:count]
+
+
+def quantile(values: np.ndarray | list[float], share: float) -> float:
+    """``np.quantile`` of finite values, which on a short array spends most of its time on its arguments."""
+    ordered = np.sort(values)
+    below, part = divmod(share * (len(ordered) - 1), 1)
+    low, high = ordered[int(below)], ordered[min(int(below) + 1, len(ordered) - 1)]
+    return float(low + part * (high - low))

@@ -52,6 +52,8 @@ class Budget:
         self.total = min(options.time_limit or self.work_per_effort * options.effort, _LONGEST)
         self.best: Estimate | None = None
         """The best estimate so far for the whole model. An interrupted call reports it."""
+        self.wants_details = True
+        """Whether the caller gets ``details``. If not, a figure that serves only those may be left out."""
         self.work = 0.0
         """The nominal seconds counted so far, under ``time_limit`` too."""
         self._memory_limit, self._kept = self.memory, 0.0

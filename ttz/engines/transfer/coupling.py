@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ttz.core.arrays import quantile
 from ttz.engines.transfer import tuning
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import finite_peak
@@ -44,18 +45,19 @@ def coupling_of(graph: FactorGraph) -> Coupling:
         count, arity = group.scopes.shape
         if arity == 1 and not hard:
             continue
-        tables = _sample(group.tables)
-        axes = tuple(range(1, tables.ndim))
-        peaks = finite_peak(tables, axes)
-        tables = np.maximum(np.where(tables > -np.inf, tables, peaks) - peaks, -1e100)
-        spans.append(-tables.min(axis=axes).repeat(min(count, _SAMPLE) // len(tables) + 1))
+        tables = np.moveaxis(_sample(group.tables), 0, -1).copy()  # NumPy reduces along short last axes slowly
+        axes = tuple(range(arity))
+        tables -= finite_peak(tables, axes)
+        tables = np.where(tables > -np.inf, np.maximum(tables, -1e100), 0.0)
+        spans.append(-tables.min(axis=axes).repeat(min(count, _SAMPLE) // tables.shape[-1] + 1))
         for axis in axes if arity > 1 else ():  # what is a sum over the variables couples none of them
-            tables = tables - tables.mean(axis=tuple(other for other in axes if other != axis), keepdims=True)
+            others = axes[:axis] + axes[axis + 1 :]
+            tables -= tables.sum(axis=others, keepdims=True) * (tables.shape[axis] * tables.shape[-1] / tables.size)
         ends = count * arity * max(arity - 1, 1)
         pushes += ends * float(np.tanh(np.ptp(tables, axis=axes) / 2).mean())
         links += ends
     free = max(int(np.count_nonzero(graph.cardinalities > 1)), 1)
-    return Coupling(float(np.quantile(np.concatenate(spans), 0.9)), pushes * (1 / free - 1 / max(links, free)), hard)
+    return Coupling(quantile(np.concatenate(spans), 0.9), pushes * (1 / free - 1 / max(links, free)), hard)
 
 
 def tables_repeat(graph: FactorGraph) -> bool:

@@ -20,8 +20,11 @@ from ttz.core.budget import Budget
 from ttz.engines.contraction.method import METHOD
 from ttz.engines.transfer.layout.walls import add_walls, find_walls
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.graph.reduce.proof.walls import differences, with_walls
-from ttz.graph.reduce.proof.walls import on_walls as on_any_walls
+from ttz.graph.reduce.proof.walls import OnWalls, differences, largest_gaps, with_walls
+
+
+def on_any_walls(graph, *proposal):
+    return OnWalls(graph, *proposal).rewritten(graph)
 
 
 def on_walls(graph, ends, places, cycles):
@@ -104,7 +107,8 @@ def test_an_asymmetry_is_charged():
     graph = graph.with_tables([tables])
     walls = on_walls(graph, ends, places, sparse.csr_array(np.array([[1, 1, -1]])))
     assert 1e-3 < abs(log_z(walls) - log_z(graph)) <= walls.error < 4e-3
-    assert differences(np.array([[[0.0, -np.inf], [0.0, 0.0]]]), [0, 0])[1] == math.inf
+    lopsided = np.array([[[0.0, -np.inf], [0.0, 0.0]]])
+    assert largest_gaps(lopsided, differences(lopsided, [0, 0])[1]) == math.inf
 
 
 @pytest.mark.parametrize(("field", "loose"), [(1e9 + 0.1, 0), (-1001 * math.log(3), 1000)])
@@ -276,3 +280,16 @@ def test_walls_carry_the_constant_and_the_error(rewrite, model):
     walls = rewrite(graph, Budget()).pruned.graph
     assert log_z(walls) == pytest.approx(float(true_log_z(model)) - 5e3, abs=1e-9)
     assert 0.25 <= walls.error < 0.26
+
+
+def test_walls_serve_other_tables_but_no_other_scopes():
+    rng, ends = np.random.default_rng(0), np.array([[0, 1], [1, 2], [0, 2]])
+    first, second, turned = (
+        FactorGraph.from_factors([3] * 3, [(tuple(edge), circulant(rng, 3)) for edge in scopes])
+        for scopes in (ends, ends, ends[:, ::-1])
+    )
+    places, cycles = [np.column_stack([np.arange(3)] * 2)], sparse.csr_array(np.array([[1, 1, -1]]))
+    walls = OnWalls(first, ends, [np.zeros((3, 2), int)], places, cycles)
+    assert log_z(walls.rewritten(second)) == pytest.approx(log_z(second), abs=1e-12)
+    with pytest.raises(ValueError, match="another graph"):
+        walls.rewritten(turned)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ttz.core.arrays import quantile
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.transfer import tuning
 from ttz.engines.transfer.certificates.guides import PaddedGuide, ResidualGuide, residual_costs
@@ -149,7 +150,7 @@ def _plain_passes(
     feedback, trend, last_work = earlier or _Feedback(math.inf, math.inf, gains), _trend(upper), 0.0
     for _ in range(_MOST_PLAIN_SWEEPS):
         wanted = _accuracies(context, feedback.gains, feedback.noise)
-        eps = float(np.quantile(wanted, _TYPICAL))
+        eps = quantile(wanted, _TYPICAL)
         size = step_size(trend, costs, eps, gauged.max_rank, max(last_work, upper.work))
         coarser = max(size.eps / max(eps, FINEST), 1.0) if context.options.eps is None else 1.0
         run = partial(_first_order_pass, name, context, gauged, upper, np.minimum(coarser * wanted, max(eps, 0.01)))
@@ -188,7 +189,7 @@ def _trend(sweep: Sweep) -> Trend:
     """The sweep's largest rank belongs with its finer truncations. Pads add their own rank, and about as much again."""
     losses = [loss for loss in sweep.losses if loss]
     rank = max(sweep.rank - 2 * sweep.guide.pad_rank, sweep.rank / 2)
-    return sweep.trend()._replace(rank=rank, loss=float(np.quantile(losses or [0.0], _TYPICAL)))
+    return sweep.trend()._replace(rank=rank, loss=quantile(losses or [0.0], _TYPICAL))
 
 
 def _first_order_pass(
@@ -203,7 +204,7 @@ def _first_order_pass(
     estimate = Estimate(value + matrices.constant, *(own.interval_with(facing) & facing.interval()))
     sizes = np.r_[0.0, facing.log2_sizes[:-1]] + own.log2_sizes[::-1]
     log_mismatch = math.log(2) * float(sizes.max() - facing.log2_sizes[-1]) if sign > 0 else math.inf
-    theorem = log_theorem_bound(matrices, proved_growth(matrices, own))
+    theorem = log_theorem_bound(matrices, proved_growth(matrices, own)) if budget.wants_details else math.inf
     typical = tuning.WARM_SENSITIVITY if context.is_warm_lattice else math.inf
     found = first_order_pass(estimate, (plain,), plain.losses, log_mismatch, theorem, typical)
     feedback = _feedback_of(plain, upper)  # smaller pads would not help if these are small, and the rank sets the width

@@ -8,6 +8,7 @@ the rim may also be seen directly, as their difference from a *ground* whose sta
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import accumulate, combinations
 
 import numpy as np
@@ -22,8 +23,8 @@ from ttz.graph.colouring import neighbours
 from ttz.graph.paths import dijkstra
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import with_recall
-from ttz.graph.reduce import Pruned, prune
-from ttz.graph.reduce.proof.walls import by_pattern, differences, on_walls, with_walls
+from ttz.graph.reduce import Pruned, prune, restrict
+from ttz.graph.reduce.proof.walls import OnWalls, by_pattern, differences, with_walls
 
 _MAX_STATES, _MAX_ADDED_STATES, _MAX_AXES = 8, 3, 4
 _MAX_ASYMMETRY = 1e-13
@@ -38,7 +39,7 @@ _PLANARITY_WORK, _PLANARITY_BYTES = 200 * prices.STEP, 1500
 
 @dataclass(frozen=True)
 class Faces:
-    """A drawing without crossings, in the terms of :func:`on_walls`.
+    """A drawing without crossings, in the terms of :class:`OnWalls`.
 
     ``spokes`` has a row for each edge that was added from the ground: its number, and that of the edge that it meets.
     """
@@ -140,9 +141,24 @@ def find_walls(graph: FactorGraph, budget: Budget, for_marginals: bool = True) -
         return None
     if (faces := _drawing(graph, anchors, budget)) is None:
         return None
-    dual = on_walls(graph, faces.ends, faces.anchors, faces.places, faces.cycles)
-    pruned = prune(with_recall(graph.plans, [replace(dual, plans={}, frame=_frame(dual, faces.spokes))])[0], budget)
+    dual = with_recall(graph.plans, [_rewritten(graph, faces)])[0]
+    if any(group.tables.min() == -np.inf for group in graph.groups):
+        pruned = prune(dual, budget)
+    else:  # the faces alone rule out no state
+        pruned = restrict(dual, np.ones(dual.cardinalities.sum(), dtype=bool))
     return Walls(graph, faces, pruned) if pruned.graph.constant > -np.inf and pruned.graph.groups else None
+
+
+def _rewritten(graph: FactorGraph, faces: Faces) -> FactorGraph:
+    """The graph on these walls. Where each entry goes, and the frame, are recalled for as long as the drawing is."""
+    known, walls, frame = graph.plans.get("tt walls", (None, None, None))
+    if known is not faces:
+        walls = OnWalls(graph, faces.ends, faces.anchors, faces.places, faces.cycles)
+    dual = walls.rewritten(graph)
+    if known is not faces:
+        frame = _frame(dual, faces.spokes)
+        graph.plans["tt walls"] = faces, walls, frame
+    return replace(dual, frame=frame)
 
 
 def _has_few_states(graph: FactorGraph, most: int) -> bool:
@@ -188,14 +204,25 @@ def _anchors(tables: np.ndarray) -> np.ndarray:
     A table sees only the differences within a set of axes if shifting all of them at once leaves it unchanged.
     """
     ground = tables.ndim - 1
-    anchors = np.full((len(tables), ground), ground)
-    for size in dict.fromkeys((2, ground, 1)):
-        for axes in map(list, combinations(range(ground), size)):
-            rows = np.flatnonzero((anchors[:, axes] == ground).all(axis=1))
-            if len(rows):
-                missed = differences(tables[rows], [axes[0] if j in axes else ground for j in range(ground)])[1]
-                anchors[rows[missed <= _MAX_ASYMMETRY, None], axes] = axes[0]
-    return anchors
+    anchors = np.full((ground, len(tables)), ground)
+    entries = np.maximum(tables.reshape(len(tables), -1).T, -1e300, order="C")
+    for axes, stand_ins in _sets_of_axes(tables.shape[1:]):
+        fits = (anchors[axes] == ground).all(axis=0)
+        if fits.any():
+            fits &= np.abs(entries - entries[stand_ins]).max(axis=0) <= _MAX_ASYMMETRY
+            anchors[axes] = np.where(fits, axes[0], anchors[axes])
+    return anchors.T
+
+
+@cache
+def _sets_of_axes(shape: tuple[int, ...]) -> list[tuple[list[int], np.ndarray]]:
+    """The sets that :func:`_anchors` tries in turn, each with the entries that would stand in for a table's."""
+    ground, positions = len(shape), np.arange(np.prod(shape)).reshape(1, *shape)
+    sets = (list(axes) for size in dict.fromkeys((2, ground, 1)) for axes in combinations(range(ground), size))
+    return [
+        (axes, differences(positions, [axes[0] if j in axes else ground for j in range(ground)])[1].ravel())
+        for axes in sets
+    ]
 
 
 def _are_pairs(anchors: list[np.ndarray]) -> bool:

@@ -14,7 +14,7 @@ from ttz.engines.transfer.proof.overlap import overlap
 from ttz.engines.transfer.sweep.gauged import Gauged, Summary
 from ttz.engines.transfer.sweep.guide import Guide
 from ttz.engines.transfer.sweep.sweep import Limit, Sweep, run_together
-from ttz.engines.transfer.sweep.theorem import log_theorem_bound, measured_growth
+from ttz.engines.transfer.sweep.theorem import measured_bound
 from ttz.engines.transfer.sweep.trains import log_ratio, norms
 
 GRADING = 4.0
@@ -123,5 +123,5 @@ def meeting_pass(
     sign, value = met.signed_log()
     log_mismatch = log_ratio(norms(left, backward.train), met) if sign > 0 else math.inf
     typical = typical if is_warm_lattice and log_mismatch < 3 + gauged.layout.cut_bits / 25 else math.inf
-    theorem = log_theorem_bound(matrices, measured_growth(losses))
+    theorem = measured_bound(matrices, losses, budget)
     return first_order_pass(Estimate(value + matrices.constant), sweeps, losses, log_mismatch, theorem, typical)

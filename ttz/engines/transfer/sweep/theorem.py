@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ttz.core.budget import Budget
 from ttz.core.proof.floats import FUNCTION_ERROR, SLACK
 from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.sweep.blocks import BlockStore
@@ -19,9 +20,11 @@ def log_theorem_bound(matrices: BlockStore, growth: float) -> float:
     return matrices.constant + log_norms + growth + math.log(-math.expm1(-growth))
 
 
-def measured_growth(losses: list[float]) -> float:
-    """The log of the product of (1 + eps), with each eps as truncation measured it."""
-    return sum(math.log1p(loss + FUNCTION_ERROR) for loss in losses)
+def measured_bound(matrices: BlockStore, losses: list[float], budget: Budget) -> float:
+    """The bound with each eps as truncation measured it; infinite, and free, if nobody will read it."""
+    if not budget.wants_details:
+        return math.inf
+    return log_theorem_bound(matrices, sum(math.log1p(loss + FUNCTION_ERROR) for loss in losses))
 
 
 def proved_growth(matrices: BlockStore, sweep: Residuals) -> float:

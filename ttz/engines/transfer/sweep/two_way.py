@@ -18,7 +18,7 @@ from ttz.engines.transfer.sweep.gauged import Gauged
 from ttz.engines.transfer.sweep.guide import Guide
 from ttz.engines.transfer.sweep.passes import Pass, summarised
 from ttz.engines.transfer.sweep.sweep import Limit, Sweep, run_together
-from ttz.engines.transfer.sweep.theorem import log_theorem_bound, measured_growth, moved_bound
+from ttz.engines.transfer.sweep.theorem import measured_bound, moved_bound
 from ttz.engines.transfer.sweep.trains import log_ratio, norms
 
 OVERLAPS = 0.2
@@ -85,7 +85,7 @@ def corrected(backward: Sweep, forward: Sweep, budget: Budget) -> Pass:
         value = median if (median := sorted(ends)[1]) > -math.inf else max(ends)
         error = sensitivity = log_mismatch = math.inf
     one_sided = met[0].signed_log()[1] + matrices.constant
-    theorem = moved_bound(log_theorem_bound(matrices, measured_growth(backward.losses)), one_sided, value)
+    theorem = moved_bound(measured_bound(matrices, backward.losses, budget), one_sided, value)
     summary = replace(
         summarised(Estimate(value), (backward, forward), error, log_mismatch, theorem),
         two_way=True,

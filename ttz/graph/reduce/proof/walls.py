@@ -13,7 +13,9 @@ from scipy.sparse import csgraph
 
 from ttz.core.proof.checks import check
 from ttz.core.proof.floats import FUNCTION_ERROR, SLACK, UNIT
+from ttz.graph.proof.bounds import table_tops
 from ttz.graph.proof.factor_graph import FactorGraph, regroup
+from ttz.graph.proof.states import same_structure, structure
 from ttz.models.mrf import FactorGroup
 
 _MAX_USES = 2**20
@@ -24,59 +26,88 @@ def differences(tables: np.ndarray, anchors: Sequence[int]) -> tuple[np.ndarray,
     """The tables on the difference of each variable from its anchor, modulo the states.
 
     ``anchors`` has an axis for each axis, or the number of axes for the ground. An axis that is its own anchor is
-    dropped. Also returns, for each table, the most by which that misses an entry, (W2).
+    dropped. Also returns, for each entry of ``tables``, the one that then stands in for it.
     """
     axes = range(len(anchors))
     check(all(0 <= a <= len(axes) and (a == len(axes) or anchors[a] == a) for a in anchors), "an anchor is no root")
     kept = tables[:, *(0 if anchors[j] == j else slice(None) for j in axes)]
     states = [*np.indices(tables.shape[1:]), 0]
     steps = [(states[j] - states[anchors[j]]) % tables.shape[1] for j in axes if anchors[j] != j]
-    whole = kept[:, *steps] if steps else kept.reshape(-1, *[1] * len(axes))
-    gaps = np.abs(np.subtract(tables, whole, out=np.zeros(tables.shape), where=tables != whole))
-    return kept, gaps.reshape(len(gaps), -1).max(axis=1)
+    return kept, np.broadcast_to(kept[:, *steps] if steps else kept.reshape(-1, *[1] * len(axes)), tables.shape)
 
 
-def on_walls(
-    graph: FactorGraph, ends: np.ndarray, anchors: list[np.ndarray], places: list[np.ndarray], cycles: sparse.csr_array
-) -> FactorGraph:
-    """The graph with one variable for each edge (u, v) of ``ends``, whose state is that of v less that of u.
+def largest_gaps(tables: np.ndarray, stand_ins: np.ndarray) -> np.ndarray:
+    """For each table, the most by which a stand-in misses its entry, (W2)."""
+    return table_tops(np.abs(np.subtract(tables, stand_ins, out=np.zeros(tables.shape), where=tables != stand_ins)))
+
+
+class OnWalls:
+    """Rewrites the graphs of one structure with a variable for each edge (u, v) of ``ends``: the state of v less u's.
 
     The number after the last variable's stands for the *ground*, whose state is 0. For each group, ``anchors`` and
     ``places`` have the shape of its scopes. A place is the edge from a variable's anchor to it: ``e``, or ``~e`` where
     the edge points the other way. Row i of ``cycles`` counts how a closed walk uses each edge, and must have one that
     no earlier row has.
+
+    In place of weights it holds their positions in one list: a weight of 1, one of 0, and all the graph's entries.
     """
-    states, ground = int(graph.cardinalities.max()), graph.n_variables
-    free = np.append(graph.cardinalities > 1, True)
-    check(np.all(graph.cardinalities[free[:-1]] == states) and free[ends].all(), "the variables are not all alike")
-    parts = _check_cycles(ground + 1, ends, cycles) - np.count_nonzero(~free) - 1
-    groups, constants, error = [], [graph.constant, parts * math.log(states)], graph.error
-    for group, anchor, place in zip(graph.groups, anchors, places, strict=True):
-        check(anchor.dtype.kind == "i" and anchor.shape == group.scopes.shape, "every axis needs an anchor")
-        for pattern, rows in by_pattern(anchor):
-            tables, missed = differences(group.tables[rows], pattern)
-            error += float(missed.sum())
-            axes = [j for j, own in enumerate(pattern) if own != j]
-            if not axes:
-                constants += tables.tolist()
-                continue
-            scopes = np.column_stack([group.scopes[rows], np.full(len(rows), ground)])
-            pairs = np.stack([scopes[:, np.take(pattern, axes)], scopes[:, axes]], axis=2)
-            edges, turned = _edges_at(place[rows][:, axes], ends, pairs)
-            for axis, flags in enumerate(turned.T, 1):
-                tables[flags] = tables[flags].take(-np.arange(states), axis=axis)
-            groups.append(FactorGroup(edges, tables, group.index[rows]))
-    constant = math.fsum(constants)
-    error += UNIT * abs(constant) + 2 * FUNCTION_ERROR * constants[1]  # (W3)
-    check(math.isfinite(error), "the tables depend on more than differences")
-    return FactorGraph(np.full(len(ends), states), regroup(groups + _closures(cycles, states)), constant, SLACK * error)
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        ends: np.ndarray,
+        anchors: list[np.ndarray],
+        places: list[np.ndarray],
+        cycles: sparse.csr_array,
+    ) -> None:
+        states, ground = int(graph.cardinalities.max()), graph.n_variables
+        free = np.append(graph.cardinalities > 1, True)
+        are_alike = np.all(graph.cardinalities[free[:-1]] == states) and free[ends].all()
+        check(are_alike, "the variables are not all alike")
+        parts = _check_cycles(ground + 1, ends, cycles) - np.count_nonzero(~free) - 1
+        self._structure, self._sizes = structure(graph), np.full(len(ends), states)
+        self._log_shifts = parts * math.log(states)
+        self._stand_ins: list[np.ndarray] = []
+        self._constants: list[int] = []
+        groups, start = [], 2
+        for group, anchor, place in zip(graph.groups, anchors, places, strict=True):
+            check(anchor.dtype.kind == "i" and anchor.shape == group.scopes.shape, "every axis needs an anchor")
+            positions = start + np.arange(group.tables.size).reshape(group.tables.shape)
+            start += positions.size
+            self._stand_ins.append(np.empty_like(positions))
+            for pattern, rows in by_pattern(anchor):
+                tables, self._stand_ins[-1][rows] = differences(positions[rows], pattern)
+                axes = [j for j, own in enumerate(pattern) if own != j]
+                if not axes:
+                    self._constants += tables.tolist()
+                    continue
+                scopes = np.column_stack([group.scopes[rows], np.full(len(rows), ground)])
+                pairs = np.stack([scopes[:, np.take(pattern, axes)], scopes[:, axes]], axis=2)
+                edges, turned = _edges_at(place[rows][:, axes], ends, pairs)
+                for axis, flags in enumerate(turned.T, 1):
+                    tables[flags] = tables[flags].take(-np.arange(states), axis=axis)
+                groups.append(FactorGroup(edges, tables, group.index[rows]))
+        closures = [replace(group, tables=np.where(group.tables, 1, 0)) for group in _closures(cycles, states)]
+        self._groups = regroup(groups + closures)
+
+    def rewritten(self, graph: FactorGraph) -> FactorGraph:
+        """The graph on the walls, with the same ln Z to within its ``error``."""
+        check(same_structure(self._structure, graph), "the walls are those of another graph")
+        entries = np.concatenate([[0.0, -np.inf], *(group.tables for group in graph.groups)], axis=None)
+        constant, error = math.fsum([graph.constant, self._log_shifts, *entries[self._constants]]), graph.error
+        for group, stand_ins in zip(graph.groups, self._stand_ins, strict=True):
+            error += float(largest_gaps(group.tables, entries[stand_ins]).sum())
+        error += UNIT * abs(constant) + 2 * FUNCTION_ERROR * self._log_shifts  # (W3)
+        check(math.isfinite(error), "the tables depend on more than differences")
+        groups = tuple(replace(group, tables=entries[group.tables]) for group in self._groups)
+        return FactorGraph(self._sizes, groups, constant, SLACK * error)
 
 
 def with_walls(graph: FactorGraph, ends: np.ndarray, places: list[np.ndarray], cycles: sparse.csr_array) -> FactorGraph:
     """The graph with its own variables, and after them one for the difference along each edge of ``ends``, (W4).
 
     Each pair table also ties the difference on its edge to its two variables. ``places`` and ``cycles`` are as in
-    :func:`on_walls`, but any closed walks will do, and every edge needs a table.
+    :class:`OnWalls`, but any closed walks will do, and every edge needs a table.
     """
     states, n = int(graph.cardinalities.max()), graph.n_variables
     check(np.all(graph.cardinalities[ends] == states), "the variables are not all alike")
