@@ -1,7 +1,8 @@
 """The surface code's four cosets, beside qecsim: ``python -m benchmarks.decoding [--syndromes 100] [DISTANCE ...]``.
 
 One thread, CPU seconds for each syndrome, ``prepare`` included. The error is that of the log of the leading coset,
-against a run at ``tol=1e-7``: the root mean square over the syndromes.
+against a run at ``tol=1e-7``: the root mean square over the syndromes. ``tol`` is for every coset, and the lighter
+ones are much harder than the leading one, so that its error lies far below a loose ``tol``.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from benchmarks.common import cpu_timed, header, row, stacked_logs
 
 RATE = 0.15
 PRIOR = np.array([1 - RATE] + [RATE / 3] * 3)
-BONDS, TOLS = (6, 8, 12, 16), (1e-1, 1e-2, 1e-4)
+BONDS, TOLS = (6, 8, 12, 16), (10.0, 1.0, 1e-1, 1e-2, 1e-4)
 
 
 def cosets(distance, count):

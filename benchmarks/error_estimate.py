@@ -1,8 +1,9 @@
-"""How honest ``error_estimate`` is: ``python -m benchmarks.error_estimate [cold] [warm] [auto] [--count N]``.
+"""How honest ``error_estimate`` is: ``python -m benchmarks.error_estimate [cold] [warm] [auto] [loose] [--count N]``.
 
-``cold`` and ``warm`` force ``tt`` to a low rank, with and without a certificate; ``auto`` gets little effort. The
-answers come from exact contraction. Runs that converge have no estimate and are left out. Errors and estimates below
-the references' own accuracy count as that.
+``cold`` and ``warm`` force ``tt`` to a low rank, with and without a certificate; ``auto`` gets little effort; ``loose``
+is ``tt`` without a certificate, at a ``tol`` from 0.001 to 10. The answers come from exact contraction.
+Runs that converge have no estimate and are left out. Errors and estimates below the references' own accuracy count as
+that.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import argparse
 import numpy as np
 
 import ttz
+from benchmarks.atlas.beyond import planar_code
 from benchmarks.common import header, row
 from ttz import models
 
@@ -21,6 +23,13 @@ def signs(side, beta, rng, field=0.0):
     edges = models.lattice_edges((side, side))
     couplings = dict(zip(map(tuple, edges), rng.choice([-1.0, 1.0], len(edges)), strict=True))
     return ttz.ising(field * rng.uniform(-1, 1, side**2), couplings, beta=beta)
+
+
+def triangular(side, beta, rng):
+    corners = [i * side + j for i in range(side - 1) for j in range(side - 1)]
+    edges = [*map(tuple, models.lattice_edges((side, side))), *((corner, corner + side + 1) for corner in corners)]
+    couplings = dict(zip(edges, rng.uniform(-1, 1, len(edges)), strict=True))
+    return ttz.ising(rng.uniform(-0.5, 0.5, side**2), couplings, beta=beta)
 
 
 FAMILIES = [
@@ -35,7 +44,12 @@ FAMILIES = [
     lambda beta, rng: models.cube(4, beta=beta, rng=rng, **RANDOM),
     lambda beta, rng: models.sherrington_kirkpatrick(18, coupling=beta, h="uniform", rng=rng),
 ]
-BETAS = {"cold": (2.0, 80.0), "warm": (0.3, 2.0), "auto": (0.5, 10.0)}
+LOOSE_FAMILIES = [
+    *FAMILIES,
+    lambda beta, rng: triangular(rng.integers(10, 16), beta, rng),
+    lambda beta, rng: planar_code(rng.integers(5, 10), 0.25 - beta / 12, rng.integers(10**6), rng.integers(4))[0],
+]
+BETAS = {"cold": (2.0, 80.0), "warm": (0.3, 2.0), "auto": (0.5, 10.0), "loose": (0.3, 2.0)}
 
 
 def case(kind, seed):
@@ -44,6 +58,9 @@ def case(kind, seed):
     beta = float(np.exp(rng.uniform(*np.log(BETAS[kind]))))
     if kind == "auto":
         return models.grid(22, beta=beta, rng=rng, **RANDOM), "auto", {"effort": rng.choice([0.002, 0.005])}
+    if kind == "loose":
+        options = {"certify": False, "tol": 10 ** rng.uniform(-3, 1)}
+        return LOOSE_FAMILIES[seed % len(LOOSE_FAMILIES)](beta, rng), "tt", options
     options = {"max_rank": int(rng.choice([1, 2, 3, 4, 8])), "certify": bool(rng.integers(2))}
     return FAMILIES[seed % len(FAMILIES)](beta, rng), "tt", options
 

@@ -230,3 +230,26 @@ def test_disorder_that_mirrors_itself_is_not_taken_for_uniform():
     )
     matrices = gauged_matrices(model).matrices
     assert matrices.mirror_orders() is not None and not matrices.is_uniform()
+
+
+@pytest.mark.parametrize("tol", [1e-3, 0.1, 10.0])
+@pytest.mark.parametrize(
+    "model",
+    [
+        models.torus(7, J="uniform", h="uniform", beta=0.6, rng=1),
+        signs(12, 1.2, np.random.default_rng(2)),
+        *(beyond.planar_code(7, 0.15, 3, logical)[0] for logical in range(4)),
+    ],
+)
+def test_a_loose_tol_is_met_with_an_honest_estimate(model, tol):
+    result = uncertified(model, tol=tol)
+    error = abs(result.log_z - ttz.partition_function(model, "exact").log_z)
+    assert error <= tol and error <= 10 * result.details["error_estimate"] + 1e-10
+
+
+def test_a_loose_tol_buys_work():
+    model = beyond.planar_code(11, 0.15, 0, 0)[0]
+    plan = ttz.prepare(model, "tt", certify=False)
+    plan.partition_function(tol=10.0)
+    loose, tight = (plan.partition_function(tol=tol).details["steps"] for tol in (10.0, 1e-4))
+    assert sum(step["work"] for step in loose) < 0.8 * sum(step["work"] for step in tight)

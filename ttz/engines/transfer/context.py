@@ -10,7 +10,7 @@ import numpy as np
 
 from ttz.core.budget import Budget
 from ttz.engines.transfer import tuning
-from ttz.engines.transfer.coupling import Coupling, coupling_of
+from ttz.engines.transfer.coupling import Coupling, coupling_of, has_wide_tables
 from ttz.engines.transfer.evidence import Evidence
 from ttz.engines.transfer.layout.cells import TooLargeError
 from ttz.engines.transfer.layout.sweep_layout import COLUMN_STATES, MAX_RANK, Layout, make_layout
@@ -57,8 +57,18 @@ class Context:
 
     @property
     def has_wide_tables(self) -> bool:
-        """Whether some table has more than two variables."""
-        return any(group.tables.ndim > 3 for group in self.graph.groups)
+        return has_wide_tables(self.graph)
+
+    @property
+    def may_lose_a_phase(self) -> bool:
+        """Whether messages may be misled by domains. Walls are local defects, so they do that only if they are cold."""
+        return self.coupling.halvings > 0 or (self.coupling.ordered and self.walls is None)
+
+    @property
+    def coarsest_eps(self) -> float:
+        """The largest truncation error of a pass for the value."""
+        is_loose = not self.options.certify and not self.coupling.halvings and not self.coupling.hard
+        return tuning.COARSEST_LOOSE_EPS if is_loose else tuning.COARSEST_EPS
 
     @property
     def goal(self) -> float:

@@ -60,6 +60,11 @@ def coupling_of(graph: FactorGraph) -> Coupling:
     return Coupling(quantile(np.concatenate(spans), 0.9), pushes * (1 / free - 1 / max(links, free)), hard)
 
 
+def has_wide_tables(graph: FactorGraph) -> bool:
+    """Whether some table has more than two variables."""
+    return any(group.tables.ndim > 3 for group in graph.groups)
+
+
 def tables_repeat(graph: FactorGraph) -> bool:
     """Whether the tables are few, up to a factor and to the order of their entries. A sample is enough."""
     for group in graph.groups:

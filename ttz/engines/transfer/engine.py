@@ -25,7 +25,7 @@ from ttz.engines.transfer.options import TTOptions
 from ttz.engines.transfer.sweep.passes import Pass
 from ttz.engines.transfer.sweep.sweep import OutOfWorkError, kept_bytes
 from ttz.engines.transfer.tasks import Task, Tasks, TaskStream
-from ttz.engines.transfer.values import value_passes
+from ttz.engines.transfer.values import rough_pass, value_passes
 from ttz.graph.proof.bounds import total_magnitude
 from ttz.graph.proof.factor_graph import Beliefs
 from ttz.graph.reduce import Pruned
@@ -144,6 +144,8 @@ class TensorTrain(Engine):
         if context.evidence.passes:
             gauged = replace(gauged, trend=context.evidence.passes[-1].trend)
         if not context.is_warm_lattice:
+            if not self.problem.for_marginals and (yield from rough_pass(context, gauged)):
+                return
             gauged = yield from search.improved(gauged)
         self._proofs += [TaskStream(entry.passes(context, gauged)) for entry in wanted if self._awaits_gauge]
         self._awaits_gauge, proving = False, gauged

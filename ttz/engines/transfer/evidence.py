@@ -98,6 +98,7 @@ class Evidence:
         others = [other for other in self.passes if other is not chosen and other.error < math.inf]
         kind = chosen.two_way, chosen.capped
         coarser = [other for other in others if other.loss > 3 * chosen.loss and (other.two_way, other.capped) == kind]
+        coarser = [other for other in coarser if not other.two_way or other.eps <= tuning.COARSEST_EPS]
         if coarser and not self._cold:
             nearest = min(coarser, key=lambda other: other.error)
             error *= math.sqrt(min(abs(nearest.log_z - chosen.log_z) / nearest.error + 0.01, 1.0))

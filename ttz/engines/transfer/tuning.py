@@ -143,6 +143,24 @@ GRADED_SENSITIVITY = 5e-4
 UNLIKE_SENSITIVITY = 0.1
 """The same where the two sides differ, as in a random model. Those changes have random signs."""
 
+MISMATCHED_SENSITIVITY = 0.7
+"""On other models, Z moves by this times the norm of the truncation errors times the root of the mismatch. Fitted on
+the error benchmark's ``loose`` rows."""
+
+PAIR_MISMATCH = 1.0
+"""The mismatch that is expected of pair tables in the gauge of belief propagation, before any pass."""
+
+WIDE_MISMATCH_FOR_EACH_BIT = 0.3
+"""Wider tables add this for each bit of the cut. With less, more first passes miss their goal. Set on the surface
+codes, where a string across the lattice leaves a mismatch that no gauge removes."""
+
+COARSEST_EPS = 2e-3
+"""No pass for the value truncates more coarsely if a proof follows, or if rare states may count: in a cold model, or
+under hard constraints."""
+
+COARSEST_LOOSE_EPS = 0.05
+"""The same otherwise. At twice this, the error of a critical lattice is three times its estimate."""
+
 COLD_ERROR_FACTOR = 3.0
 """A cold model's errors come from a few rare states and vary more, so its error estimates are raised by this factor.
 More makes them safer and the passes dearer. Fitted on the error benchmark."""

@@ -3,18 +3,16 @@
 import math
 from dataclasses import replace
 
+from ttz.core.proof.floats import UNIT
 from ttz.engines.transfer import tuning
 from ttz.engines.transfer.context import Context
-from ttz.engines.transfer.coupling import tables_repeat
+from ttz.engines.transfer.coupling import has_wide_tables, tables_repeat
 from ttz.engines.transfer.sweep.gauged import Gauged, Summary
 from ttz.engines.transfer.sweep.passes import GRADING, Pass, meeting_pass
 from ttz.engines.transfer.sweep.sweep import Limit
 from ttz.engines.transfer.sweep.trend import FINEST, clip_eps
 from ttz.engines.transfer.sweep.two_way import keeping_rank, two_way_costs, two_way_pass
 from ttz.engines.transfer.tasks import Task, Tasks, step_size
-
-COARSEST_VALUE_EPS = 2e-3
-"""The rules for a value's error were fitted only up to this truncation error."""
 
 _STALLED, _MOST_STALLS = 0.8, 2
 """The passes end when so many in a row have left this share of the likely error."""
@@ -27,6 +25,10 @@ _LEAST_AIM, _UNKNOWN_AIM = 0.1, 1e-8
 
 _LINED_UP, _AT_RANDOM = 1.3, 0.7
 """The weights, in aiming a first pass, of errors that add up over the blocks and of those with random signs."""
+
+_FINER, _MOST_FINER = 3.0, 10.0
+"""Sweeps that meet truncate at least the first of these times as finely as a two-way pass. Beyond the second, the rank
+would cost more than the second sweep."""
 
 
 def value_passes(context: Context, gauged: Gauged) -> Tasks[bool]:
@@ -44,6 +46,51 @@ def value_passes(context: Context, gauged: Gauged) -> Tasks[bool]:
         has_stalled = not evidence.verdict.error < _STALLED * before and not last.short_of_work
         stalls = stalls + 1 if has_stalled else 0
     return True
+
+
+def rough_pass(context: Context, gauged: Gauged) -> Tasks[bool]:
+    """Try sweeps that meet before the gauge is measured, if the goal is loose enough. Returns whether they reached it.
+
+    Their error is judged by the mismatch where they meet. That says too little where a phase may be lost, and under
+    hard constraints.
+    """
+    options, coupling, layout = context.options, context.coupling, gauged.layout
+    is_free = options.eps is None and options.rounding == "block" and options.gauge == "auto"
+    if options.certify or not is_free or context.may_lose_a_phase or coupling.hard:
+        return False
+    guess = _likely_mismatch(context)
+    blocks, second_order = gauged.matrices.n_blocks, _second_order_eps(context, gauged, context.goal)
+    eps = min(math.expm1(min(context.goal, 100.0)) / _magnified(math.sqrt(blocks), guess), second_order / _FINER)
+    if eps < second_order / _MOST_FINER:
+        return False
+    size = step_size(gauged.trend, layout.costs.sum(axis=0).tolist(), eps, gauged.max_rank, 0.0)
+    if size.eps > eps:
+        return False
+
+    def run(work: float) -> Pass:
+        found = meeting_pass(gauged, eps, context.budget, Limit.within(work, context.budget), is_warm_lattice=False)
+        summary = found.summary
+        error = math.log1p(_magnified(math.sqrt(blocks) * summary.loss + UNIT, summary.log_mismatch))
+        return found._replace(summary=replace(summary, error=math.inf if summary.capped else error))
+
+    yield Task("setup", f"sweeps that meet, to {eps:.0e}", size.work, run, size.limit, expected_error=context.goal)
+    return context.evidence.verdict.error <= context.goal
+
+
+def _likely_mismatch(context: Context) -> float:
+    """Before any pass, in the gauge of belief propagation."""
+    model = context.graph if context.walls is None else context.walls.original
+    return tuning.PAIR_MISMATCH + has_wide_tables(model) * tuning.WIDE_MISMATCH_FOR_EACH_BIT * context.layout.cut_bits
+
+
+def _magnified(error: float, log_mismatch: float) -> float:
+    """The likely share of Z by which truncation errors of this norm move it."""
+    return tuning.MISMATCHED_SENSITIVITY * error * math.exp(log_mismatch / 2) if log_mismatch < 1400 else math.inf
+
+
+def _second_order_eps(context: Context, gauged: Gauged, goal: float) -> float:
+    """The truncation error whose squares add up to the goal."""
+    return clip_eps(math.sqrt(goal / gauged.matrices.n_blocks), context.coarsest_eps)
 
 
 def value_task(context: Context, gauged: Gauged, last: Summary | None, goal: float, two_way: bool = False) -> Task:
@@ -106,13 +153,14 @@ def _aimed_eps(context: Context, gauged: Gauged, last: Summary | None, goal: flo
     if last is not None and last.two_way == two_way:
         share = min(tuning.VALUE_AIM * goal / error, _LEAST_AIM) if error < math.inf else _UNKNOWN_AIM
         return clip_eps(last.loss * (math.sqrt(share) if two_way else share))
-    second_order = clip_eps(math.sqrt(goal / blocks), COARSEST_VALUE_EPS)
+    second_order = _second_order_eps(context, gauged, goal)
     if two_way:
-        return second_order
+        shrink = math.exp((tuning.PAIR_MISMATCH - _likely_mismatch(context)) / 4)
+        return clip_eps(shrink * math.sqrt(goal / blocks), second_order, min(second_order, tuning.COARSEST_EPS))
     sensitivity = _LINED_UP * tuning.WARM_SENSITIVITY * blocks + _AT_RANDOM * tuning.UNLIKE_SENSITIVITY * blocks**0.5
     if context.is_warm_lattice and context.options.rounding == "block" and gauged.matrices.is_uniform():
         sensitivity = _LINED_UP * tuning.GRADED_SENSITIVITY * blocks / (GRADING + 1)
-    return clip_eps(goal / sensitivity, second_order / 3)  # the squares of the errors count too
+    return clip_eps(goal / sensitivity, second_order / _FINER)  # the squares of the errors count too
 
 
 def _expected_error(

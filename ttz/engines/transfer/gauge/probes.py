@@ -15,7 +15,6 @@ from ttz.engines.transfer.sweep.sweep import Limit
 from ttz.engines.transfer.sweep.trend import clip_eps
 from ttz.engines.transfer.sweep.two_way import OVERLAPS, two_way_pass
 from ttz.engines.transfer.tasks import Task, Tasks
-from ttz.engines.transfer.values import COARSEST_VALUE_EPS
 
 _COLD_EPS = 1e-12
 """What a cold model needs later may be tiny now, so its probes keep all that their rank allows."""
@@ -33,7 +32,7 @@ def run_probe(context: Context, gauged: Gauged, limit: float, for_the_value: boo
     if for_the_value and options.eps is not None:
         eps = options.eps
     elif for_the_value and not options.certify and not context.coupling.halvings:
-        eps = clip_eps(tuning.VALUE_AIM * context.goal, COARSEST_VALUE_EPS, _COLD_EPS)
+        eps = clip_eps(tuning.VALUE_AIM * context.goal, context.coarsest_eps, _COLD_EPS)
     capped = replace(gauged, max_rank=min(gauged.max_rank, _probe_rank(context, gauged.layout)))
     return two_way_pass(capped, eps, context.budget, Limit.within(limit, context.budget))
 

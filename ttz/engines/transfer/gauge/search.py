@@ -64,10 +64,9 @@ class GaugeSearch:
     """
 
     def __init__(self, context: Context) -> None:
-        self._context, options, coupling = context, context.options, context.coupling
+        self._context, options = context, context.options
         self._learns = options.gauge in ("auto", "balanced") and context.layout.cut_bits > 0
-        # Walls are local defects: unless they are cold, belief propagation is not misled on them.
-        self._ordered = coupling.halvings > 0 or (coupling.ordered and context.walls is None)
+        self._ordered = context.may_lose_a_phase
         self._convex = ConvexGauge(context)
         self._log_mode_weights: np.ndarray | None = None
         """Those that the convex messages gave for the latest layout."""

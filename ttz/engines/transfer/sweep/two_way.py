@@ -12,6 +12,7 @@ import numpy as np
 
 from ttz.core.budget import Budget
 from ttz.core.proof.estimate import Estimate
+from ttz.engines.transfer import tuning
 from ttz.engines.transfer.proof.overlap import mirrored_map, overlap
 from ttz.engines.transfer.proof.train import Train
 from ttz.engines.transfer.sweep.gauged import Gauged
@@ -79,7 +80,10 @@ def corrected(backward: Sweep, forward: Sweep, budget: Budget) -> Pass:
     if np.isfinite([by_backward, by_forward]).all():
         smaller, larger = sorted(float(np.abs(part).sum()) for part in (by_backward, by_forward))
         value, log_mismatch = ends[0] - math.fsum(by_backward), float(log_mismatches.max())
-        error = _likely_error(smaller, larger, float(behind @ behind + ahead @ ahead))
+        squares = float(behind @ behind + ahead @ ahead)
+        error = _likely_error(smaller, larger, squares)
+        if backward.eps > tuning.COARSEST_EPS:  # both sweeps may drop a light state that the mismatch makes count
+            error = max(error, math.log1p(0.1 * squares * math.exp(min(log_mismatch / 4, 700.0))))
         sensitivity = (smaller + larger) / (behind.sum() + ahead.sum() + 1e-14 * count)
     else:  # an overlap is not positive: truncation or underflow has lost all that the two sides share
         value = median if (median := sorted(ends)[1]) > -math.inf else max(ends)
