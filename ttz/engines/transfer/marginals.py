@@ -1,16 +1,17 @@
 """Marginals from the trains on both sides of each block: the share of Z that passes through each table entry."""
 
+from itertools import islice
+
 import numpy as np
 from scipy.linalg.blas import idamax
 
 from ttz.core.budget import Budget
-from ttz.engines.transfer.gauge.halves import EvenSplit
 from ttz.engines.transfer.layout.network import TableNetwork
 from ttz.engines.transfer.layout.sweep_layout import Layout, price
 from ttz.engines.transfer.proof.cell import AFTER, BEFORE, Wiring, contract
 from ttz.engines.transfer.proof.matrices import Block
-from ttz.engines.transfer.proof.tables import LogTables
 from ttz.engines.transfer.proof.train import Train
+from ttz.engines.transfer.sweep.blocks import Halved
 from ttz.engines.transfer.sweep.gauged import Gauged
 from ttz.engines.transfer.sweep.trains import cores_over, rank_of
 from ttz.graph.proof.factor_graph import FactorGraph
@@ -48,13 +49,15 @@ def marginals_between(
 
 def _table_weights(wiring: Wiring, tables: list[np.ndarray], outside: np.ndarray) -> list[np.ndarray]:
     """For each table, the part of sum(cores * ``outside``) that passes through each of its entries."""
-    products = list(wiring.products(tables, outside.shape[-1]))
+    products = list(islice(wiring.products(tables, outside.shape[-1]), len(tables)))
     rest = contract([wiring.by_label(np.ascontiguousarray(outside), wiring.outer)], [wiring.outer], wiring.open[-1])
     weights = []
-    for t in reversed(range(len(tables))):
-        before, own, after = wiring.open[t], wiring.tables[t][1], wiring.open[t + 1]
-        weights.append(contract([products[t], tables[t], rest], [before, own, after], own))
-        rest = contract([tables[t], rest], [own, after], before)
+    for table, product, (before, own, after) in zip(tables[::-1], products[::-1], wiring.steps[::-1], strict=True):
+        if set(own) <= {*before, *after}:
+            weights.append(table * np.einsum(product, before, rest, after, own))
+        else:  # a label lies on this table alone
+            weights.append(np.einsum(product, before, table, own, rest, after, own))
+        rest = np.einsum(table, own, rest, after, before, order="C")
     return weights[::-1]
 
 
@@ -106,12 +109,11 @@ def _normalised(weights: np.ndarray) -> np.ndarray:
 
 
 def _gather(
-    graph: FactorGraph, network: TableNetwork, halved: dict[int, np.ndarray], marginals: list[np.ndarray]
+    graph: FactorGraph, network: TableNetwork, halved: Halved, marginals: list[np.ndarray]
 ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     """From the marginals of the stacks to those of the graph."""
-    logs = LogTables(graph, network.recipes).logs if halved else []
-    for s, even in halved.items():
-        marginals[s][..., even] = _normalised(EvenSplit(logs[s][..., even]).pair_marginals(marginals[s][..., even]))
+    for s, pair_marginals in halved.items():
+        marginals[s] = _normalised(pair_marginals(marginals[s]))
     offsets = state_offsets(graph.cardinalities)
     variables = np.empty(offsets[-1])
     groups: list[np.ndarray] = [np.empty(group.tables.shape) for group in graph.groups]

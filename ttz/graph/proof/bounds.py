@@ -174,7 +174,7 @@ def table_floors(tables: np.ndarray) -> np.ndarray:
 
 def _magnitude(tables: np.ndarray) -> float:
     """The sum of the largest magnitudes of the tables, which have no zeros."""
-    return float(np.maximum(table_tops(tables), -table_floors(tables)).sum())
+    return float(table_tops(np.abs(tables)).sum())
 
 
 def _largest(tables: np.ndarray) -> float:

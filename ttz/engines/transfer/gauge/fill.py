@@ -5,6 +5,7 @@ added to the log tables. A *column gauge*, called ``gauge``, has a weight for ea
 multiplied into the finished cores. Each is applied on one side of its cut and undone on the other.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from ttz.engines.transfer.gauge.halves import EvenSplit
 from ttz.engines.transfer.layout.network import Legs
 from ttz.engines.transfer.layout.sweep_layout import Layout
 from ttz.engines.transfer.proof.tables import LogTables
-from ttz.engines.transfer.sweep.blocks import BlockStore
+from ttz.engines.transfer.sweep.blocks import BlockStore, Halved
 from ttz.graph.local.messages import Messages
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import finite_peak
@@ -24,14 +25,11 @@ _LOG_ZERO = -1e5
 
 
 class SplitTables(NamedTuple):
-    """A graph, and its log ``tables`` after the splits of a layout.
-
-    ``halved`` has an entry for each stack for which even halves were proposed: whether each table accepted them.
-    """
+    """A graph, and its log ``tables`` after the splits of a layout."""
 
     graph: FactorGraph
     tables: LogTables
-    halved: dict[int, np.ndarray]
+    halved: Halved
 
 
 def split_tables(graph: FactorGraph, layout: Layout, even: bool = True) -> SplitTables:
@@ -39,11 +37,13 @@ def split_tables(graph: FactorGraph, layout: Layout, even: bool = True) -> Split
 
     With ``even``, pair tables are split by :class:`EvenSplit` where possible. Any other split copies the variable.
     """
-    tables, halved = LogTables(graph, layout.network.recipes), {}
+    tables = LogTables(graph, layout.network.recipes)
+    halved: Halved = {}
     for s, axis in layout.network.splits:
         if even and tables.logs[s].ndim == 3 and len(tables.logs[s]) <= tuning.MOST_SPLIT_STATES:
             tables.level(s)
-            halved[s] = tables.split(s, axis, EvenSplit(tables.logs[s]).halves())
+            split = EvenSplit(tables.logs[s])
+            halved[s] = partial(split.pair_marginals, tables.split(s, axis, split.halves()))
         else:
             tables.split(s, axis)
     return SplitTables(graph, tables, halved)

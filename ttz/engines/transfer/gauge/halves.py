@@ -36,6 +36,7 @@ class EvenSplit:
             mixing = np.minimum(mixing, 1 - 1 / tuning.MOST_CONDITION)
             self._first = (1 - mixing) * np.eye(d)[:, :, None] + mixing / d
             self._second = (self._coupling - mixing * means) / (1 - mixing)
+            self._mixing, self._rooted = mixing, np.zeros(len(mixing), dtype=bool)
             if d == logs.shape[1] > 2:
                 self._use_square_roots(logs - self._row_logs)
 
@@ -46,6 +47,8 @@ class EvenSplit:
         is_symmetric = np.abs(logs - logs.swapaxes(0, 1)).max(axis=(0, 1)) < _TOLERANCE
         is_potts = np.ptp(logs[~np.eye(len(logs), dtype=bool)], axis=0) < _TOLERANCE
         tried = np.flatnonzero(is_symmetric & ~is_potts & (np.ptp(logs, axis=(0, 1)) < tuning.MOST_ROOT_RANGE))
+        if not len(tried):
+            return
         coupling = np.exp(logs[..., tried]).transpose(2, 0, 1)
         values, vectors = np.linalg.eigh(coupling)
         roots = np.sqrt(np.maximum(values, values[:, -1:] / tuning.MOST_CONDITION**2))
@@ -55,6 +58,7 @@ class EvenSplit:
         for stack, found in ((self._coupling, coupling), (self._first, first), (self._second, second)):
             stack[..., tried[good]] = found[good].transpose(1, 2, 0)
         self._column_logs[:, tried[good]] = column_logs[:, tried[good]]
+        self._rooted[tried[good]] = True
 
     def halves(self) -> tuple[np.ndarray, np.ndarray]:
         """The logs of the two halves, of shapes (d, d, count) and (d, e, count). The axis between them is the mode."""
@@ -64,10 +68,16 @@ class EvenSplit:
             shift = (second.max(axis=1) - first.max(axis=0)) / 2
             return first + shift, second - shift[:, None]
 
-    def pair_marginals(self, closing: np.ndarray) -> np.ndarray:
+    def pair_marginals(self, used: np.ndarray, closing: np.ndarray) -> np.ndarray:
         """The joint marginals of each table's two variables, from ``closing``: those of its second half's two labels.
 
-        The marginals of a table are its entries times the derivative of ln Z by them, which the chain rule gives.
+        The marginals of a table are its entries times the derivative of ln Z by them, which the chain rule gives. Where
+        the halves were not ``used``, they are ``closing`` itself.
         """
-        derivative = np.linalg.solve(self._first.T, (closing / self._second).transpose(2, 0, 1))
-        return self._coupling * derivative.transpose(1, 2, 0)
+        with np.errstate(all="ignore"):
+            outside = closing / self._second
+            derivative = (outside - self._mixing * outside.mean(axis=0)) / (1 - self._mixing)
+            if (rooted := self._rooted & used).any():
+                solved = np.linalg.solve(self._first[..., rooted].T, outside[..., rooted].transpose(2, 0, 1))
+                derivative[..., rooted] = solved.transpose(1, 2, 0)
+            return np.where(used, self._coupling * derivative, closing)

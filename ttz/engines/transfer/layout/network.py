@@ -4,6 +4,7 @@ A *stack* is an array of tables of one shape. The network holds no weights, so i
 """
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -85,38 +86,38 @@ class Legs:
         self.shapes = [[(len(stack), int(size)) for size in network.sizes[stack[0]]] for stack in network.labels]
         first_leg, node = distinct_rows(np.column_stack([network.positions[label], block]))
         sizes = network.sizes[label]
-        self._node_labels, self._node_sizes = label[first_leg], sizes[first_leg]
-        leg_offsets, node_offsets = state_offsets(sizes), state_offsets(self._node_sizes)
+        node_labels, node_sizes = label[first_leg], sizes[first_leg]
+        leg_offsets, node_offsets = state_offsets(sizes), state_offsets(node_sizes)
         self.node_states = expand_ranges(node_offsets[node], node_offsets[node + 1])[1]
-        self._node_before_mode = np.flatnonzero(self._node_labels[1:] == self._node_labels[:-1])
-        self.mode_offsets = state_offsets(self._node_sizes[self._node_before_mode])
-        leg_before, leg_after = first_leg[self._node_before_mode], first_leg[self._node_before_mode + 1]
+        self._ends = list(accumulate((count * size for stack in self.shapes for count, size in stack), initial=0))
+
+        nodes = np.flatnonzero(node_labels[1:] == node_labels[:-1])  # those before a mode
+        self.mode_offsets = state_offsets(node_sizes[nodes])
+        leg_before, leg_after = first_leg[nodes], first_leg[nodes + 1]
         self.before_mode = expand_ranges(leg_offsets[leg_before], leg_offsets[leg_before + 1])[1]
         self.after_mode = expand_ranges(leg_offsets[leg_after], leg_offsets[leg_after + 1])[1]
 
+        numbers = np.arange(len(node_labels))
+        place_in_label = numbers - np.maximum.accumulate(numbers * (np.diff(node_labels, prepend=-1) != 0))
+        mode, self._states = expand_ranges(node_offsets[nodes], node_offsets[nodes + 1])
+        self._next_states = self._states + node_sizes[nodes][mode]
+        self._rounds = [(self._states[own], self._next_states[own]) for own in split_by(place_in_label[nodes][mode])]
+
     def by_stack(self, leg_array: np.ndarray) -> list[list[np.ndarray]]:
         """Views of a leg array, of shape (states, tables), for each axis of each stack."""
-        lengths = [count * size for stack in self.shapes for count, size in stack]
-        parts = iter(np.split(leg_array, np.cumsum(lengths)))
+        parts = (leg_array[start:stop] for start, stop in pairwise(self._ends))
         return [[next(parts).reshape(shape).T for shape in stack] for stack in self.shapes]
 
     def sums_on_each_side(self, leg_array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Two mode arrays: the sum of a leg array over the legs of the mode's label before the mode, and after it."""
-        nodes, offsets = self._node_before_mode, state_offsets(self._node_sizes)
-        numbers = np.arange(len(self._node_labels))
-        starts_label = np.diff(self._node_labels, prepend=-1) != 0
-        place_in_label = numbers - np.maximum.accumulate(numbers * starts_label)
-        mode, state = expand_ranges(offsets[nodes], offsets[nodes + 1])
-        next_state = state + self._node_sizes[nodes][mode]
         # Running sums along the nodes of each label, for all labels at once: the first modes, the second, and so on.
         before = np.bincount(self.node_states, leg_array)
         after = before.copy()
-        rounds = split_by(place_in_label[nodes][mode])
-        for chosen in rounds:
-            before[next_state[chosen]] += before[state[chosen]]
-        for chosen in reversed(rounds):
-            after[state[chosen]] += after[next_state[chosen]]
-        return before[state], after[next_state]
+        for state, next_state in self._rounds:
+            before[next_state] += before[state]
+        for state, next_state in reversed(self._rounds):
+            after[state] += after[next_state]
+        return before[self._states], after[self._next_states]
 
 
 def build_network(

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -40,12 +42,17 @@ class Wiring:
     def count(self, labels: Sequence[int]) -> int:
         return math.prod([self.sizes[label] for label in labels])
 
+    @cached_property
+    def steps(self) -> list[list[Any]]:
+        """For each table, einsum's subscripts of the running product before it, of itself, and of the product after."""
+        return [_subscripts([self.open[t], labels, self.open[t + 1]]) for t, (_, labels) in enumerate(self.tables)]
+
     def products(self, tables: Sequence[np.ndarray], cells: int) -> Iterator[np.ndarray]:
         """The running product before each table, and after the last."""
         product = np.ones(cells)
         yield product
-        for t, table in enumerate(tables):
-            product = contract([product, table], [self.open[t], self.tables[t][1]], self.open[t + 1])
+        for table, (before, own, after) in zip(tables, self.steps, strict=True):
+            product = np.einsum(product, before, table, own, after, order="C")
             yield product
 
     def cores(self, tables: Sequence[np.ndarray], cells: int) -> np.ndarray:
@@ -64,8 +71,11 @@ class Wiring:
 
 def contract(arrays: list[np.ndarray], labels: list[list[int]], output: list[int]) -> np.ndarray:
     """Multiply the arrays, cell by cell, and sum over the labels that are not in ``output``."""
+    *inputs, result = _subscripts([*labels, output])
+    arguments: list = [each for pair in zip(arrays, inputs, strict=True) for each in pair]
+    return np.einsum(*arguments, result, order="C")
+
+
+def _subscripts(labels: list[list[int]]) -> list[list[int]]:
     short: dict[int, int] = {}
-    arguments: list = []
-    for array, own in zip(arrays, labels, strict=True):
-        arguments += [array, [short.setdefault(label, len(short) + 1) for label in own] + [_CELLS]]
-    return np.einsum(*arguments, [short[label] for label in output] + [_CELLS], order="C")
+    return [[short.setdefault(label, len(short) + 1) for label in own] + [_CELLS] for own in labels]

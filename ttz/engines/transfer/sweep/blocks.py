@@ -1,6 +1,6 @@
 """The blocks as a sweep wants them: built a few at a time, and kept if there is room."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -12,18 +12,18 @@ from ttz.engines.transfer.proof.tables import WeightTables
 from ttz.engines.transfer.sweep.norms import block_log_norms
 from ttz.engines.transfer.sweep.symmetry import Orders, mirror_orders
 
+Halved = dict[int, Callable[[np.ndarray], np.ndarray]]
+"""For each stack that was split evenly: the way from the marginals of its second halves to those of its tables."""
+
 
 class BlockStore(Matrices):
-    """Matrices whose blocks are built in ``chunks``, and ``kept`` if a share of ``memory`` holds them all.
-
-    ``halved[s]`` flags the tables of stack s that were split evenly.
-    """
+    """Matrices whose blocks are built in ``chunks``, and ``kept`` if a share of ``memory`` holds them all."""
 
     def __init__(
         self,
         cell_layout: CellLayout,
         tables: WeightTables,
-        halved: dict[int, np.ndarray],
+        halved: Halved,
         memory: float,
         gauge: np.ndarray | None = None,
     ) -> None:
