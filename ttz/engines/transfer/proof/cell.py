@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -43,7 +42,7 @@ class Wiring:
         return math.prod([self.sizes[label] for label in labels])
 
     @cached_property
-    def steps(self) -> list[list[Any]]:
+    def steps(self) -> list[list[list[int]]]:
         """For each table, einsum's subscripts of the running product before it, of itself, and of the product after."""
         return [_subscripts([self.open[t], labels, self.open[t + 1]]) for t, (_, labels) in enumerate(self.tables)]
 
@@ -52,7 +51,8 @@ class Wiring:
         product = np.ones(cells)
         yield product
         for table, (before, own, after) in zip(tables, self.steps, strict=True):
-            product = np.einsum(product, before, table, own, after, order="C")
+            arguments: list = [product, before, table, own, after]
+            product = np.einsum(*arguments, order="C")
             yield product
 
     def cores(self, tables: Sequence[np.ndarray], cells: int) -> np.ndarray:
