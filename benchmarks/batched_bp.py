@@ -1,18 +1,19 @@
 """Belief propagation on a batch of images with many labels, beside plain PyTorch loops, on one thread.
 
-    python -m benchmarks.batched_bp [--images 8] [--side 40] [--labels 21] [--sweeps 100] [--tables potts]
+    python -m benchmarks.batched_bp [--images 8] [--side 40] [--labels 21] [--sweeps 100] [--tables potts] [--seeds 5]
 
 All make the same damped updates in float64, so their marginals agree. ttz's time includes reading the tables and the
 Bethe values. The first loop multiplies by the tables; the second is written for Potts tables alone.
 """
 
 import argparse
-import time
 
 import numpy as np
 import torch
 
 import ttz
+from benchmarks.atlas.report import median_and_worst
+from benchmarks.common import cpu_timed, header, row
 from ttz.core.budget import open_budget
 from ttz.engines.estimators.bp import BPOptions, bethe_batch
 from ttz.graph.proof.factor_graph import FactorGraph
@@ -67,26 +68,30 @@ def ttz_batch(unary: np.ndarray, pairs: np.ndarray, edges: np.ndarray, sweeps: i
     return np.reshape([own.variables for own in found], unary.shape)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name, default in {"images": 8, "side": 40, "labels": 21, "sweeps": 100}.items():
-        parser.add_argument(f"--{name}", type=int, default=default)
-    parser.add_argument("--tables", choices=["potts", "contrast", "low_rank", "shared"], default="potts")
-    args, rng = parser.parse_args(), np.random.default_rng(0)
-    torch.set_num_threads(1)
-    edges = np.array(lattice_edges((args.side, args.side)))
+def race(args: argparse.Namespace, seed: int) -> dict[str, tuple[np.ndarray, float]]:
+    """Each program's marginals and CPU seconds, on one draw of the images."""
+    rng, edges = np.random.default_rng(seed), np.array(lattice_edges((args.side, args.side)))
     unary = rng.standard_normal((args.images, args.side**2, args.labels))
     problem = unary, pair_logs(args.tables, (args.images, len(edges)), args.labels, rng), edges, args.sweeps
-    runs = {"ttz": lambda: ttz_batch(*problem), "PyTorch, any table": lambda: torch_loop(*problem, False)}
+    runs = {"ttz": cpu_timed(ttz_batch, *problem), "PyTorch, any table": cpu_timed(torch_loop, *problem, False)}
     if args.tables in ("potts", "contrast"):
-        runs["PyTorch, Potts only"] = lambda: torch_loop(*problem, True)
-    results = {}
-    for name, run in runs.items():
-        start = time.process_time()
-        results[name] = run(), time.process_time() - start
-        (marginals, seconds), (own, own_seconds) = results[name], results["ttz"]
-        gap = np.abs(marginals - own).max()
-        print(f"{name:20} {seconds:6.2f} CPU s  {seconds / own_seconds:5.2f} x ttz  marginals {gap:.0e} apart")
+        runs["PyTorch, Potts only"] = cpu_timed(torch_loop, *problem, True)
+    return runs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for name, default in {"images": 8, "side": 40, "labels": 21, "sweeps": 100, "seeds": 5}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--tables", choices=["potts", "contrast", "low_rank", "shared"], default="potts")
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    race(args, 0)  # loads the compiled code
+    races = [race(args, seed) for seed in range(args.seeds)]
+    header("Program", "CPU seconds: median; worst", "Largest gap to ttz's marginals")
+    for name in races[0]:
+        gap = max(np.abs(runs[name][0] - runs["ttz"][0]).max() for runs in races)
+        row(name, median_and_worst(runs[name][1] for runs in races), gap)
 
 
 if __name__ == "__main__":

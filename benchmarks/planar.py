@@ -3,36 +3,30 @@
     python -m benchmarks.planar [atlas] [cold] [large] [peers] [small] [--side N] [--seeds N]
 
 All but the small models are default calls on one thread. Each model is shuffled, its states are relabelled and its
-tables rescaled. Times are CPU seconds, after a first call that loads the compiled code.
+tables rescaled. Times are CPU seconds, after a first call that loads the compiled code. A seed draws that
+disguise, and the couplings of a glass. The large lattices are uniform, and run once.
 """
 
 import argparse
 import math
 from collections import Counter
-from functools import partial
 
 import numpy as np
 
 import ttz
 from benchmarks.atlas import beyond, families
-from benchmarks.atlas.families import CRITICAL, NISHIMORI, NISHIMORI_P
-from benchmarks.atlas.rows import ROWS, reference, shuffled
+from benchmarks.atlas.families import CRITICAL
+from benchmarks.atlas.report import median_and_worst
+from benchmarks.atlas.rows import draw, reference, shuffled
 from benchmarks.common import cpu_timed, header, peak_gigabytes, row
 from tests.engines.planar import models
 from ttz.core.blas import blas_threads
 from ttz.models import FactorGroup
 
-FIXED = ["critical 128", "ordered 96", "honeycomb", "kagome", "frustrated triangles", "cylinder 32", "torus 24"]
-FIXED += ["torus 128", "dimers 32", "dimers 64"]
-RANDOM = {
-    "nishimori 48": partial(families.glass, 48, NISHIMORI, NISHIMORI_P),
-    "nishimori 96": partial(families.glass, 96, NISHIMORI, NISHIMORI_P),
-    "glass T=0.3": partial(families.glass, 48, 1 / 0.3, 0.5),
-    "gaussian T=0.2": partial(families.glass, 48, 5.0),
-    "glass T=0.1": partial(families.glass, 48, 10.0, 0.5),
-    "nishimori torus 32": partial(beyond.glass_torus, 32, NISHIMORI, NISHIMORI_P),
-    "glass torus 24": partial(beyond.glass_torus, 24, 2.0),
-}
+COVERED = ["critical 128", "ordered 96", "honeycomb", "kagome", "frustrated triangles", "cylinder 32", "torus 24"]
+COVERED += ["torus 128", "dimers 32", "dimers 64", "nishimori 48", "nishimori 96", "glass T=0.3", "gaussian T=0.2"]
+COVERED += ["glass T=0.1", "nishimori torus 32", "glass torus 24"]
+SPREADS = ("Width: median; worst", "Seconds")
 
 
 def disguised(model, seed):
@@ -60,22 +54,19 @@ def solve(model, seed=0, truth=None, good_to=1e-9, **options):
 
 
 def family_row(name, runs):
-    widths, seconds = np.array(runs).T
-    row(name, *(float(f(column)) for column in (widths, seconds) for f in (np.median, np.max)))
+    row(name, *map(median_and_worst, zip(*runs, strict=True)))
 
 
 def atlas(arguments):
-    header("Row", "Median width", "Worst", "Median seconds", "Worst")
-    for name in FIXED:
-        family_row(name, [solve(ROWS[name]()[0], 0, *reference(name))])
-    for name, build in RANDOM.items():
-        others = [solve(build(seed=seed)[0], seed) for seed in range(1, arguments.seeds)]
-        family_row(name, [solve(build(seed=0)[0], 0, *reference(name)), *others])
+    header("Row", *SPREADS)
+    for name in COVERED:
+        others = [solve(draw(name, seed)[0], seed) for seed in range(1, arguments.seeds)]
+        family_row(name, [solve(draw(name, 0)[0], 0, *reference(name)), *others])
 
 
 def cold(arguments):
     side = arguments.side or 64
-    header(f"+-J, {side} x {side}, T = 0.1", "Median width", "Worst", "Median seconds", "Worst")
+    header(f"+-J, {side} x {side}, T = 0.1", *SPREADS)
     for name, build in (("open", families.glass), ("periodic", beyond.glass_torus)):
         glasses = (build(side, 10.0, 0.5, seed)[0] for seed in range(arguments.seeds))
         family_row(name, [solve(model, seed, effort=arguments.effort) for seed, model in enumerate(glasses)])
@@ -89,13 +80,18 @@ def large(arguments):
     row("periodic", *solve(model, truth=truth()), peak_gigabytes())
 
 
+def race(model, peer, seed):
+    """ttz's width and seconds, and the seconds of the peer, whose value the interval must hold."""
+    truth, theirs = cpu_timed(peer)
+    return *solve(model, seed, truth), theirs
+
+
 def peers(arguments):
-    header("Model", "Peer", "Its seconds", "ttz's", "Ratio", "Width")
-    cases = {"critical 256": families.planar(families.square(256), CRITICAL)}
-    for name, (model, peer) in (cases | {name: ROWS[name]() for name in ("nishimori 96", "glass T=0.1")}).items():
-        truth, theirs = cpu_timed(peer)
-        width, ours = solve(model, truth=truth)
-        row(name, "kac_ward" if name in cases else "free_fermions", theirs, ours, theirs / ours, width)
+    header("Model and peer", *SPREADS, "The peer's seconds")
+    seeds, critical = range(arguments.seeds), families.planar(families.square(256), CRITICAL)
+    family_row("critical 256, kac_ward", [race(*critical, seed) for seed in seeds])
+    for name in ("nishimori 96", "glass T=0.1"):
+        family_row(f"{name}, free_fermions", [race(*draw(name, seed), seed) for seed in seeds])
 
 
 def small(arguments):

@@ -1,7 +1,10 @@
 """Error and proved width on both atlases, beside quimb: ``python -m benchmarks.atlas [ROW ...]``.
 
 Each run has a fresh process. With ``--save``, runs are appended to a file as they end, and those already in it are
-skipped, so the rows can be shared among processes by ``--part`` and joined by ``--report``.
+skipped, so the rows can be shared among processes by ``--part`` and joined by ``--report``. Times are CPU seconds.
+
+``--seeds N`` prints the median and the worst of N runs of each row. A seed draws the model, if its family is random,
+and shuffles it.
 """
 
 import argparse
@@ -13,7 +16,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from benchmarks.atlas import report
-from benchmarks.atlas.rows import ROWS, solve
+from benchmarks.atlas.rows import ROWS, is_random, solve, solve_seeds
 from benchmarks.common import header, isolated, row
 
 
@@ -35,6 +38,7 @@ def parse_arguments():
     add("--threads", type=int, default=1)
     add("--option", type=option, action="append", default=[], metavar="NAME=VALUE", help="any other option of ttz")
     add("--shuffle", type=int, nargs="?", const=0, metavar="SEED", help="renumber the variables and factors")
+    add("--seeds", type=int, metavar="N", help="the median and the worst of N draws, each shuffled")
     add("--quimb", type=float, metavar="S", help="run quimb too, with growing bonds, for up to about S seconds a run")
     add("--part", type=int, nargs=2, default=(1, 1), metavar=("K", "N"), help="only every Nth row, from the Kth")
     add("--save", type=Path, metavar="FILE", help="append each run to this file of JSON lines")
@@ -45,6 +49,9 @@ def parse_arguments():
     names = [name for name in ROWS if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.rows)]
     if not names:
         parser.error(f"no row matches; they are {', '.join(ROWS)}")
+    of_single_runs = [arguments.quimb, arguments.save, arguments.report, arguments.plot, arguments.details]
+    if arguments.seeds and (any(of_single_runs) or arguments.shuffle is not None):
+        parser.error("--seeds goes with none of --shuffle, --quimb, --save, --report, --plot and --details")
     arguments.rows = names[arguments.part[0] - 1 :: arguments.part[1]]
     return arguments
 
@@ -53,13 +60,29 @@ def read(paths):
     return [json.loads(line) for path in paths for line in path.read_text(encoding="utf-8").splitlines()]
 
 
-def ttz_runs(arguments, done):
+def settings(arguments):
+    """For each time limit, a description of the call and its options. The description is printed as a heading."""
     for limit in arguments.time_limit:
         options = {"tol": arguments.tol, "time_limit": limit or None, "threads": arguments.threads}
         options = {name: value for name, value in options.items() if value is not None} | dict(arguments.option)
         setting = ", ".join([arguments.method, *(f"{name}={value}" for name, value in options.items())])
         setting += "" if arguments.shuffle is None else f", shuffled by seed {arguments.shuffle}"
         print(f"\n### {setting}")
+        yield setting, options
+
+
+def over_seeds(arguments):
+    figures = ("width", "error_estimate", "seconds")
+    for _, options in settings(arguments):
+        header("Row", "Model", "Width: median; worst", "Error estimate", "Seconds")
+        for name in arguments.rows:
+            runs = solve_seeds(name, arguments.seeds, arguments.method, options)
+            cells = [report.median_and_worst(run[figure] for run in runs) for figure in figures]
+            row(name, "random" if is_random(name) else "fixed", *cells)
+
+
+def ttz_runs(arguments, done):
+    for setting, options in settings(arguments):
         header(*report.COLUMNS)
         for name in arguments.rows:
             if (name, setting) in done:
@@ -91,6 +114,10 @@ def quimb_runs(arguments, done):
 
 def main():
     arguments = parse_arguments()
+    if arguments.seeds:
+        with threadpool_limits(arguments.threads):
+            over_seeds(arguments)
+        return
     records = read(arguments.report or [path for path in [arguments.save] if path and path.exists()])
     if not arguments.report:
         done = {(record["row"], record["setting"]) for record in records}

@@ -9,7 +9,7 @@ import quimb.tensor as qtn
 
 from benchmarks.atlas.families import kagome
 from benchmarks.atlas.rows import build
-from benchmarks.common import timed
+from benchmarks.common import cpu_timed
 from ttz.graph.proof.factor_graph import FactorGraph
 
 BONDS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
@@ -83,14 +83,14 @@ def contract(lattice, bond, method="mps"):
 
 
 def runs(name, patience, method="mps"):
-    """(bond, ln Z, seconds) for growing bonds, until the value rests or the next run would outlast ``patience``.
+    """(bond, ln Z, CPU seconds) for growing bonds, until the value rests or the next run would outlast ``patience``.
 
     Building the network is not timed.
     """
     contract(qtn.TN2D_classical_ising_partition_function(6, 6, 0.4), 4, method)  # compiles what it needs
     (lattice, shift), last = network(name), math.nan
     for bond in BONDS:
-        value, seconds = timed(contract, lattice, bond, method)
+        value, seconds = cpu_timed(contract, lattice, bond, method)
         yield bond, value + shift, seconds
         if 2.5 * seconds > patience or abs(value - last) < 1e-9:
             return

@@ -2,12 +2,19 @@
 
 import math
 from collections import defaultdict
+from statistics import median
 
 from benchmarks.atlas.rows import ROWS, reference
 from benchmarks.common import header, row
 
 COLUMNS = ("Row", "Error", "Error estimate", "Width", "Seconds", "GB", "From")
 FLOOR = 1e-13
+
+
+def median_and_worst(figures):
+    """One cell for a figure over several seeds, of which the largest is the worst."""
+    figures = list(figures)
+    return f"{median(figures):.3g}; {max(figures):.3g}"
 
 
 def error(record):
