@@ -1,8 +1,9 @@
 """Error against temperature for every method, on 10 x 10 Ising models with J = 1 and h uniform on [-1, 1].
 
 This repeats the experiment of Novikov, Rodomanov, Osokin and Vetrov, "Putting MRFs on a Tensor Train" (ICML 2014):
-50 models at each of 41 temperatures from 0.1 to 1000. The truth comes from a transfer computation in extended
-precision that shares no code with ttz. Needs matplotlib.
+50 models at each of 41 temperatures from 0.1 to 1000. Above T = 10 the curves are nearly straight, so by default
+only every fifth temperature is run there. The truth comes from a transfer computation in extended precision that
+shares no code with ttz. Needs matplotlib.
 """
 
 import math
@@ -37,6 +38,8 @@ RUNS = {
 RUNS |= {method: {"method": method} for method in METHODS if method not in (*RUNS, "planar")}  # it takes no fields
 SLOW_METHODS = ("wmb", "adaptive_tap", "ais", "smc")
 FLOOR = 1e-16
+TEMPERATURES = np.logspace(-1, 3, 41)
+FEWER_TEMPERATURES = np.r_[TEMPERATURES[:20], TEMPERATURES[20::5]]
 
 # The authors' stored results (github.com/Bihaqo/TT-MRF, results.mat), at eps = 1e-10: by temperature, the median and
 # worst error of their tensor train, the median errors of BP, mean field and AIS, and their error bound over Z.
@@ -108,8 +111,10 @@ def main():
     parser = parser_for(__doc__, "temperature.png")
     parser.add_argument("--slow-models", type=int, default=5, help=f"of the 50, for {', '.join(SLOW_METHODS)}")
     parser.add_argument("--only-tt", action="store_true", help="leave out the other methods")
+    parser.add_argument("--all-temperatures", action="store_true", help="the paper's 41, in place of 25")
     arguments = parser.parse_args()
-    side, count, temperatures = (4, 2, np.array([0.1, 2])) if arguments.quick else (10, 50, np.logspace(-1, 3, 41))
+    temperatures = TEMPERATURES if arguments.all_temperatures else FEWER_TEMPERATURES
+    side, count, temperatures = (4, 2, np.array([0.1, 2])) if arguments.quick else (10, 50, temperatures)
     fields = np.random.default_rng(0).uniform(-1, 1, (len(temperatures), count, side, side))
     truth = np.array([true_log_z(same, 1 / t) for same, t in zip(fields, temperatures, strict=True)])
     models = np.array(
