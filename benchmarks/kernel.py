@@ -21,12 +21,17 @@ from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.sweep.guide import Guide
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.models import grid
+from ttz.tt.proof.product import multiply
 
 RANKS = (8, 24, 64)
 
 
 class Counter(Certificate):
     flops = 0.0
+
+    def _multiply(self, block, exponent, propose):
+        sites = self.train.sites(block, self.forward)
+        return multiply(sites, self.train.tail, exponent, propose(sites, None), self._record)
 
     def _record(self, k, step):
         (size, length), (core, operator) = step.unrounded.shape, step.site

@@ -117,7 +117,7 @@ def given(blocks):
 
 def advance(sweep, choose=None):
     """Multiply by the next of the ``given`` blocks."""
-    sweep.advance(sweep.matrices.all[-sweep.waiting if sweep.forward else sweep.waiting - 1], lambda sites: choose)
+    sweep.advance(sweep.matrices.all[-sweep.waiting if sweep.forward else sweep.waiting - 1], lambda *_: choose)
 
 
 def random_blocks(rng, positive=False):

@@ -5,7 +5,7 @@ import pytest
 
 from ttz.tt.factorise import gram_basis, singular_basis
 from ttz.tt.proof.product import Site
-from ttz.tt.truncation import Truncation, left_roots
+from ttz.tt.truncation import BY_GRAM, accuracy, left_roots
 
 
 def decaying(rng, graded):
@@ -21,7 +21,7 @@ def lost_by(rows, matrix):
 @pytest.mark.parametrize("eps", [1e-3, 1e-6, 1e-10])
 def test_the_quick_basis_is_about_as_short_as_the_best(eps):
     matrix = decaying(np.random.default_rng(0), graded=True)
-    rows, lost = gram_basis(matrix, eps)
+    rows, lost = gram_basis(matrix, eps, 16)
     assert lost**0.5 == pytest.approx(lost_by(rows, matrix), rel=1e-3) and lost**0.5 < 2 * eps
     assert len(rows) <= len(singular_basis(matrix, eps, 16)[0]) + 1
 
@@ -30,15 +30,16 @@ def test_the_quick_basis_is_about_as_short_as_the_best(eps):
 @pytest.mark.parametrize("eps", [1e-4, 1e-10])
 def test_a_truncation_by_gram_matrices_keeps_its_accuracy(eps, graded):
     for rng in map(np.random.default_rng, range(10)):
-        choose = Truncation([Site(np.ones((1, 2, 1)), None)] * 5, lambda k, block: block, eps, 16, tries_gram=True)
+        wanted = accuracy(eps, 16, BY_GRAM)
+        choose = wanted([Site(np.ones((1, 2, 1)), None)] * 5, [np.eye(16)] * 5)
         blocks = [decaying(rng, graded) for _ in range(4)]
         error = np.linalg.norm([lost_by(choose(k, block), block) for k, block in enumerate(blocks)])
-        assert choose.loss == pytest.approx(error, rel=1e-3) and error <= eps
+        assert wanted.loss() == pytest.approx(error, rel=1e-3) and error <= eps
 
 
 @pytest.mark.parametrize("block", [np.zeros((3, 8)), np.random.default_rng(0).normal(size=(6, 8))])
 def test_a_truncation_by_gram_matrices_keeps_its_rank_and_survives_zeros(block):
-    rows = Truncation([Site(np.ones((1, 2, 1)), None)] * 2, lambda k, block: block, 1e-6, 2, tries_gram=True)(1, block)
+    rows = accuracy(1e-6, 2, BY_GRAM)([Site(np.ones((1, 2, 1)), None)] * 2, [np.eye(len(block))] * 2)(1, block)
     assert len(rows) <= 2 and np.allclose(rows @ rows.T, np.eye(len(rows)))
 
 

@@ -141,6 +141,7 @@ class _Task:
             budget.holding(self.entries.bytes_of_member(self.gradient)),
         ):
             budget.wants_details = False
+            budget.is_one_of_many = True
             solver = Solver(get_method(self.method), options, budget, steady=self.steady)
             if self.gradient:
                 self._record_beliefs(k, solver.beliefs(graph, 1.0), found)

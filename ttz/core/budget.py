@@ -54,6 +54,8 @@ class Budget:
         """The best estimate so far for the whole model. An interrupted call reports it."""
         self.wants_details = True
         """Whether the caller gets ``details``. If not, a figure that serves only those may be left out."""
+        self.is_one_of_many = False
+        """Whether calls like this one are expected to follow, so that loading compiled code pays sooner."""
         self.work = 0.0
         """The nominal seconds counted so far, under ``time_limit`` too."""
         self._memory_limit, self._kept = self.memory, 0.0

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ttz.core.proof.floats import SLACK, UNIT
-from ttz.tt.factorise import singular_basis
 from ttz.tt.proof.product import Site, multiply
-from ttz.tt.proof.residual import NormBound
-from ttz.tt.truncation import Truncation, by_roots
+from ttz.tt.proof.residual import norm_bound
+from ttz.tt.truncation import BY_SVD, accuracy
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,11 @@ def round_cores(cores: Sequence[np.ndarray], eps: float, max_rank: int | None = 
     shifts = [math.frexp(np.abs(core).max())[1] for core in cores]
     cores = [np.ldexp(core, -shift) for core, shift in zip(cores, shifts, strict=True)]
     tail, exponent, log_errors, log_norms = np.ones(1), sum(shifts), [], []
-    for accuracy, cap in ((0.0, sys.maxsize), (eps, max_rank or sys.maxsize)):
+    for own_eps, cap in ((0.0, sys.maxsize), (eps, max_rank or sys.maxsize)):
         sites = [Site(core, None) for core in cores] or [Site(np.ones((1, 1, 1)), None)]
-        bound = NormBound(sites)
-        choose = Truncation(sites, by_roots([root.matrix for root in bound.roots]), accuracy, cap, singular_basis)
-        cores, tail, exponent = multiply(sites, tail, exponent, choose, bound.record)
+        bound = norm_bound(sites)
+        choose = accuracy(own_eps, cap, BY_SVD)(sites, [root.matrix for root in bound.roots])
+        cores, tail, exponent = multiply(sites, tail, exponent, choose, bound)
         log_error, log_norm = bound.log2_bounds(tail, exponent)
         log_errors.append(log_error)
         log_norms.append(log_norm)

@@ -1,78 +1,84 @@
 """The choice of the rows that each site of a rounded product keeps. No bound rests on it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ttz.tt.factorise import gram_basis, gram_root, pivoted_basis
-from ttz.tt.proof.product import Site
-
-Basis = Callable[[np.ndarray, float, int], tuple[np.ndarray, float]]
-Weigh = Callable[[int, np.ndarray], np.ndarray]
-"""Given a site's number and its B, the matrix whose leading row space is to be kept."""
+from ttz.tt.factorise import gram_basis, gram_root, pivoted_basis, singular_basis
+from ttz.tt.proof.loops import compilable
+from ttz.tt.proof.product import Site, scaled
 
 _FINEST_GRAM = 1e-11
 """Below this accuracy at a site, a Gram matrix seldom holds the digits that are needed."""
 
+BY_GRAM, BY_PIVOTS, BY_SVD = range(3)
+"""The ways to a basis, from the fastest to the best. :func:`gram_basis` serves for as long as the sites so far keep
+within their share of ``eps``, and then :func:`pivoted_basis` does. That saves up to a tenth of a second-order sweep."""
 
-class Truncation:
-    """Chooses rows for a relative error of ``eps`` over all ``sites``. ``loss`` is the one measured, without proof.
 
-    With ``tries_gram``, it takes :func:`gram_basis` for as long as the sites so far keep within their share of ``eps``.
-    That saves up to a tenth of a second-order sweep.
+@compilable
+class Accuracy(NamedTuple):
+    """Proposes the rows of one product, for a relative error of ``eps`` over all its sites.
+
+    ``squares`` starts as one zero, and gathers the squared errors that are measured, without proof.
     """
 
-    def __init__(
-        self,
-        sites: Sequence[Site],
-        weigh: Weigh,
-        eps: float,
-        max_rank: int,
-        basis: Basis = pivoted_basis,
-        tries_gram: bool = False,
-    ) -> None:
-        self._bonds = sum(_states_of(site) > 1 for site in sites) - 1
-        self._eps = min(eps, 1.0) / math.sqrt(max(self._bonds, 1))
-        self._weigh, self._max_rank, self._basis = weigh, max_rank, basis
-        self._tries_gram, self._squares, self._done = tries_gram and self._eps >= _FINEST_GRAM, 0.0, 0
+    eps: float
+    max_rank: int
+    way: int
+    squares: np.ndarray
 
-    @property
+    def __call__(self, sites: Sequence[Site], roots: list[np.ndarray] | None) -> "Truncation":
+        """Each B is weighed by a root of the Gram matrix to its left, so that truncation is best in the 2-norm."""
+        bonds = -1
+        for site in sites:
+            bonds += site.states() > 1
+        eps = min(self.eps, 1.0) / math.sqrt(max(bonds, 1))
+        way = BY_PIVOTS if self.way == BY_GRAM and eps < _FINEST_GRAM else self.way
+        own = left_roots(sites) if roots is None else roots
+        return Truncation(own, eps, bonds, self.max_rank, self.squares, [way, 0])
+
     def loss(self) -> float:
-        return math.sqrt(self._squares)
+        return math.sqrt(self.squares[0])
+
+
+def accuracy(eps: float, max_rank: int, way: int) -> Accuracy:
+    return Accuracy(float(eps), int(max_rank), way, np.zeros(1))
+
+
+@compilable
+class Truncation(NamedTuple):
+    """Chooses each site's rows, to ``eps`` at each of so many ``bonds``. ``state`` has the way, and the sites done."""
+
+    roots: list[np.ndarray]
+    eps: float
+    bonds: int
+    max_rank: int
+    squares: np.ndarray
+    state: list[int]
 
     def __call__(self, k: int, unrounded: np.ndarray) -> np.ndarray:
-        weighed, self._done = self._weigh(k, unrounded), self._done + 1
-        if self._tries_gram:
-            rows, lost = gram_basis(weighed, self._eps)
-            share = min(self._done, self._bonds) * self._eps**2
-            self._tries_gram = len(rows) <= self._max_rank and self._squares + lost <= share
-        if not self._tries_gram:
-            rows, lost = self._basis(weighed, self._eps, self._max_rank)
-        self._squares += lost
+        weighed, (way, done) = self.roots[k].T.dot(unrounded), self.state
+        if way == BY_GRAM:
+            rows, lost = gram_basis(weighed, self.eps, self.max_rank)
+            way = BY_GRAM if self.squares[0] + lost <= min(done + 1, self.bonds) * self.eps**2 else BY_PIVOTS
+        if way == BY_PIVOTS:
+            rows, lost = pivoted_basis(weighed, self.eps, self.max_rank)
+        elif way == BY_SVD:
+            rows, lost = singular_basis(weighed, self.eps, self.max_rank)
+        self.state[0], self.state[1] = way, done + 1
+        self.squares[0] += lost
         return rows
 
 
-def _states_of(site: Site) -> int:
-    """The number of states of the product's core."""
-    return (site.core if site.operator is None else site.operator).shape[1]  # type: ignore[union-attr]
-
-
-def by_roots(roots: Sequence[np.ndarray]) -> Weigh:
-    """Weighs each B by a root of the Gram matrix to its left, so that truncation is best in the 2-norm."""
-    return lambda k, unrounded: roots[k].T.dot(unrounded)
-
-
-def left_roots(sites: Sequence[Site], start: np.ndarray | None = None) -> list[np.ndarray]:
-    """For each site, a K such that K K^T is, up to a factor, the Gram matrix of all to its left, from ``start`` on."""
-    roots = [np.ones((1, 1)) if start is None else start]
-    for site in sites[:-1]:
-        images = site.mirrored().times(roots[-1])
-        images = images.reshape(len(images), -1)
-        gram = images.dot(images.T)
-        diagonal = gram.ravel()[:: len(gram) + 1]
-        diagonal *= 1 + 1e-14  # keeps it positive definite
-        if not 1e-8 < (size := sum(diagonal.tolist())) < 1e8:
-            gram /= size + 1e-300
-        roots.append(gram_root(gram))
+@compilable
+def left_roots(sites: Sequence[Site]) -> list[np.ndarray]:
+    """For each site, a K such that K K^T is, up to a factor, the Gram matrix of all to its left."""
+    roots = [np.ones((1, 1))]
+    for k in range(len(sites) - 1):
+        product = sites[k].mirrored().times(roots[k])
+        images = product.reshape(len(product), -1)
+        roots.append(gram_root(scaled(images.dot(images.T), 0)[0]))
     return roots

@@ -7,12 +7,12 @@ import ttz
 from ttz.core.budget import Budget
 from ttz.engines.transfer.gauge.fill import make_matrices, split_tables
 from ttz.engines.transfer.layout.sweep_layout import make_layout
-from ttz.engines.transfer.proof import certificate
+from ttz.engines.transfer.proof import certificate, entrywise, padded
+from ttz.engines.transfer.proof.chain import Chain
 from ttz.engines.transfer.proof.matrices import Matrices
 from ttz.engines.transfer.proof.tables import LogTables
 from ttz.engines.transfer.sweep.blocks import BlockStore
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.tt.proof.residual import NormBound
 
 
 def arrays_in(value):
@@ -50,7 +50,7 @@ def locked(monkeypatch):
             tail,
             exponent,
             lambda k, block: lock(block) or choose(k, block),
-            lambda k, s: lock(s) or record(k, s),
+            lambda k, s: lock(s) or (record and record(k, s)),
         )
 
     for name in ("__init__", "level", "split", "shift"):
@@ -58,12 +58,14 @@ def locked(monkeypatch):
     after(Matrices, "__init__", lambda self, _: (self.tables, self.gauge, *vars(self.layout).values()))
     after(Matrices, "build", lambda _, blocks: blocks)
     after(certificate.Certificate, "advance", lambda self, _: self.train)
-    after(NormBound, "__init__", lambda self, _: self.roots)
-    monkeypatch.setattr(certificate, "multiply", multiply)
+    after(padded, "norm_bound", lambda _, bound: bound.roots)
+    after(Chain, "advance", lambda self, _: self.tables)
+    for module in (certificate, entrywise, padded):
+        monkeypatch.setattr(module, "multiply", multiply)
     return copies
 
 
-@pytest.mark.parametrize("name", ["padded", "entrywise", "envelope", "block_norms"])
+@pytest.mark.parametrize("name", ["chain", "padded", "entrywise", "envelope", "block_norms"])
 @pytest.mark.slow
 def test_steering_leaves_the_proof_s_arrays_alone(locked, name):
     model = ttz.models.grid(10, h=0.1, beta=0.25)

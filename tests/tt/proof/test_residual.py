@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from tests import rationals as q
 from ttz.core.proof.checks import NoProofError
 from ttz.tt.proof.product import Site, multiply, scaled
-from ttz.tt.proof.residual import NormBound, local_error, root_above, root_before, row_norms, skew_of
+from ttz.tt.proof.residual import NormBound, local_error, norm_bound, root_above, root_before, row_norms, skew_of
 
 NOISE, DROPPED, OVERLAP = 1, 2, 3
 
 
 def error_terms(matrix, step):
-    return local_error(root_before(step.site, matrix), step)
+    return local_error(root_before(step.site.mirrored(), matrix), step)
 
 
 def rngs():
@@ -29,14 +29,17 @@ def test_gram_is_above_the_exact_one(scale):
     for rng in rngs():
         site, root = Site(scale * rng.normal(size=(2, 2, 2)), rng.random((2, 2, 2, 2))), rng.uniform(-1, 1, (4, 4))
         images = np.tensordot(q.product_core(site), q.exact(root), (0, 0))
-        found, truth = q.exact(root_above(site, root_before(site, root))), sum(image @ image.T for image in images)
+        found, truth = (
+            q.exact(root_above(site.mirrored(), root_before(site.mirrored(), root))),
+            sum(image @ image.T for image in images),
+        )
         assert q.is_semidefinite(found @ found.T - truth)
         assert scale < 1 or np.abs(found @ found.T - truth).max() < 1e-10
 
 
 @pytest.mark.parametrize("factor", [1 - 1e-12, 0.0, np.nan])
 def test_a_wrong_factorisation_is_refused(monkeypatch, factor):
-    monkeypatch.setattr("ttz.tt.proof.residual.dpotrf", lambda gram: (factor * np.sqrt(gram), 0))
+    monkeypatch.setattr("ttz.tt.proof.residual.cholesky", lambda gram: (factor * np.sqrt(gram), 0))
     with pytest.raises(NoProofError, match="no root"):
         root_above(site := Site(np.ones((1, 2, 1)), None), root_before(site, np.ones((1, 1))))
 
@@ -59,8 +62,8 @@ def test_noise_covers_what_the_computed_residual_misses(make):
 def test_bounds_cover_an_operator_that_is_slightly_off():
     operator, inexact = np.full((1, 2, 1, 1), 0.5), 2**20
     sites, factor = [Site(None, operator)] * 2, 1 + Fraction(inexact, 2**53)
-    bound = NormBound(sites, inexact)
-    _, tail, exponent = multiply(sites, np.ones(1), 0, lambda k, _: np.full((1, 2), 0.5**0.5), bound.record)
+    bound = norm_bound(sites, inexact)
+    _, tail, exponent = multiply(sites, np.ones(1), 0, lambda k, _: np.full((1, 2), 0.5**0.5), bound)
     root = bound.roots[1]
     assert q.squared(root.matrix) * q.TWO ** (2 * root.exponent) >= factor**2 / 2
     assert q.below((factor**2 - 1) ** 2 / 4, bound.log2_bounds(tail, exponent)[0])
@@ -99,32 +102,30 @@ def test_errors_that_line_up_add_up(term):
     stretch, noise, dropped, _ = map(Fraction, term)
     for count in range(1, 12):
         total = sum((noise + dropped) * stretch**k for k in range(count))
-        bound = NormBound([])
-        bound._terms = [(*term, 0)] * count
+        bound = NormBound([], [(*term, 0)] * count, 0)
         log2_error = bound.log2_bounds(np.zeros(1), 0)[0]
         assert q.below(total**2, log2_error)
         assert not q.below((count * (noise + dropped) * stretch**count) ** 2, log2_error - 0.01)
 
 
 def test_errors_at_right_angles_add_up_in_squares():
-    bound = NormBound([])
-    bound._terms = [(1.0, 0.0, 0.25, 0.0, 0)] * 16
+    bound = NormBound([], [(1.0, 0.0, 0.25, 0.0, 0)] * 16, 0)
     assert 0 < bound.log2_bounds(np.zeros(1), 0)[0] < 0.01
 
 
 def test_size_covers_the_rounding_of_the_tail_s_norm():
     for rng in rngs():
         sites, tail = [Site(np.zeros((1, 1, 1)), None)], rng.random(3)
-        bound = NormBound(sites)
-        multiply(sites, np.ones(1), 0, None, bound.record)
+        bound = norm_bound(sites)
+        multiply(sites, np.ones(1), 0, None, bound)
         assert q.below(q.squared(tail), bound.log2_bounds(tail, 0)[1])
 
 
 def test_size_covers_a_result_that_outgrows_its_tail():
     sites = [Site(np.ones((1, 2, 1)), None)]
-    bound, basis = NormBound(sites), np.array([[2.0, 2.0]])
+    bound, basis = norm_bound(sites), np.array([[2.0, 2.0]])
     block = sites[0].times(np.ones((1, 1))).reshape(1, 2)
-    bound.record(0, q.bare_step(block, np.array([[0.5]]), basis))
+    bound(0, q.bare_step(block, np.array([[0.5]]), basis))
     assert q.below(2, bound.log2_bounds(np.array([0.5]), 0)[1])
 
 
@@ -147,9 +148,9 @@ def test_bounds_hold_for_hostile_bases(seed):
     ranks = [1, *rng.integers(1, 4, rng.integers(0, 4)), 1]
     cores = [rng.uniform(-1, 1, (a, rng.integers(2, 4), b)) for a, b in pairwise(ranks)]
     sites = [Site(core, None) for core in cores]
-    bound = NormBound(sites)
+    bound = norm_bound(sites)
     try:
-        kept, tail, exponent = multiply(sites, np.ones(1), 0, q.hostile_choice(rng), bound.record)
+        kept, tail, exponent = multiply(sites, np.ones(1), 0, q.hostile_choice(rng), bound)
         error, size = bound.log2_bounds(tail, exponent)
     except NoProofError:
         return

@@ -19,6 +19,7 @@ from ttz.engines.transfer.sweep.sweep import Limit, Sweep
 from ttz.engines.transfer.sweep.trend import clip_eps
 from ttz.engines.transfer.sweep.two_way import corrected, facing_trains, keeping_rank, sweep_both_ways
 from ttz.graph.proof.factor_graph import Beliefs
+from ttz.tt.proof.loops import compiled_loops
 
 _REUSED_LOSS = 2.0
 """A sweep is used again if its truncation errors are within this factor of those that a new one would aim at."""
@@ -53,7 +54,7 @@ def marginals_offer(context: Context, source: Source, take: Take) -> Offer[Belie
 
     def run() -> Beliefs:
         limit = Limit.within(math.inf, budget).share(missing / (missing + 0.7))
-        with blas_threads(1):
+        with blas_threads(1), compiled_loops(context.compiles):
             if not kept:
                 backward, forward = sweep_both_ways(sweep_of, mirrored, budget, limit)
             elif mirrored:
@@ -78,7 +79,7 @@ def samples_offer(context: Context, source: Source, take: Take, count: int, know
     def run() -> Draws:
         # The drawing may take half of what is left, and the sweep the rest.
         rank = drawing.rank_within(max(budget.remaining / 2, 1.2 * drawing.work(1)), gauged.max_rank)
-        with blas_threads(1):
+        with blas_threads(1), compiled_loops(context.compiles):
             sweep = kept
             if sweep is None or sweep.rank > rank:
                 limit = Limit.within(math.inf, budget).share(0.5)

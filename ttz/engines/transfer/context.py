@@ -76,6 +76,12 @@ class Context:
         return tuning.VALUE_GOAL * self.tol if self.options.certify else self.tol
 
     @property
+    def compiles(self) -> bool:
+        """Whether compiled loops pay. Never under a time limit, which their first use after an install would break."""
+        least = tuning.COMPILED_CELLS_OF_MANY if self.budget.is_one_of_many else tuning.COMPILED_CELLS
+        return len(self.layout.cells.shapes) >= least and not self.budget.timed
+
+    @property
     def is_small(self) -> bool:
         """Whether accuracy costs next to nothing, so that it is not traded for speed."""
         return self.layout.cut_bits <= _SMALL_BITS and len(self.layout.cells.shapes) <= _SMALL_CELLS

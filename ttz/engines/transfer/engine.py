@@ -29,6 +29,7 @@ from ttz.engines.transfer.values import rough_pass, value_passes
 from ttz.graph.proof.bounds import total_magnitude
 from ttz.graph.proof.factor_graph import Beliefs
 from ttz.graph.reduce import Pruned
+from ttz.tt.proof.loops import compiled_loops
 
 _MOST_PAIRS = 60
 """``auto`` does not lay out a graph with more pairs for each variable."""
@@ -223,7 +224,9 @@ class TensorTrain(Engine):
     def _run(self, stream: TaskStream, task: Task) -> Estimate | None:
         """Run a task, hand its result back to its stream, and return what it found about ln Z."""
         budget, start = self.problem.budget, self.problem.budget.used
-        with blas_threads(1):  # the matrices are small: a second thread does more good on the opposite sweep
+        compiles = self._context is not None and self._context.compiles
+        # The matrices are small: a second thread does more good on the opposite sweep.
+        with blas_threads(1), compiled_loops(compiles):
             try:
                 result = task.run(task.work if task.limit is None else task.limit)
             except BudgetError as error:

@@ -3,17 +3,16 @@
 from itertools import islice
 
 import numpy as np
-from scipy.linalg.blas import idamax
 
 from ttz.core.budget import Budget
 from ttz.engines.transfer.layout.network import TableNetwork
 from ttz.engines.transfer.layout.sweep_layout import Layout, price
-from ttz.engines.transfer.proof.cell import AFTER, BEFORE, Wiring, contract
-from ttz.engines.transfer.proof.matrices import Block
+from ttz.engines.transfer.proof.cell import Wiring, contract
 from ttz.engines.transfer.proof.train import Train
 from ttz.engines.transfer.sweep.blocks import Halved
 from ttz.engines.transfer.sweep.gauged import Gauged
-from ttz.engines.transfer.sweep.trains import cores_over, rank_of
+from ttz.engines.transfer.sweep.outsides import outsides_of
+from ttz.engines.transfer.sweep.trains import rank_of
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import state_offsets, state_rows
 
@@ -37,7 +36,7 @@ def marginals_between(
     for chunk in matrices.chunks:
         outsides = []
         for b in chunk:
-            outsides += _outsides(lefts[b], next(blocks), rights[b + 1])
+            outsides += outsides_of(lefts[b], next(blocks), rights[b + 1])
             budget.spend(_SWEEPS * price(costs[b], rank_of(rights[b + 1])))
         for kind in matrices.kinds(chunk):
             outside = np.array([outsides[cell] for cell in (kind.cells - cell_layout.starts[chunk.start]).tolist()]).T
@@ -59,45 +58,6 @@ def _table_weights(wiring: Wiring, tables: list[np.ndarray], outside: np.ndarray
             weights.append(np.einsum(product, before, table, own, rest, after, own))
         rest = np.einsum(table, own, rest, after, before, order="C")
     return weights[::-1]
-
-
-def _outsides(left: Train, block: Block, right: Train) -> list[np.ndarray]:
-    """For each core of the block, the derivative of <left, block @ right> in its entries, up to a factor.
-
-    An environment has the axes: bond of the left train, of the block, of the right train. The derivatives have the
-    axes of a core in reverse.
-    """
-    steps, environment = [], np.ones((1, 1, 1))
-    for before, core, after in zip(
-        cores_over(left, block, BEFORE), block.cores, cores_over(right, block, AFTER), strict=True
-    ):
-        s, m, n, s2 = core.shape
-        half, rank = environment, environment.shape[2]
-        if before is not None:
-            before = before.T.reshape(-1, len(before))
-            half = (before @ environment.reshape(len(environment), -1)).reshape(-1, m * s, rank)
-        operator = core.T.reshape(s2 * n, m * s)
-        environment = operator @ half
-        if after is not None:
-            after = after.transpose(1, 0, 2).reshape(n * rank, -1)
-            environment = (environment.reshape(-1, n * rank) @ after).reshape(len(half), s2, -1)
-        _level(environment)
-        steps.append((before, operator, after, half, core.shape))
-    outsides, environment = [], np.ones((1, 1, 1))
-    for before, operator, after, half, shape in reversed(steps):
-        if after is not None:
-            environment = (environment.reshape(-1, after.shape[1]) @ after.T).reshape(len(half), len(operator), -1)
-        outsides.append((environment @ half.transpose(0, 2, 1)).sum(axis=0).reshape(shape[::-1]))
-        environment = operator.T @ environment
-        if before is not None:
-            environment = (before.T @ environment.reshape(len(before), -1)).reshape(before.shape[1], shape[0], -1)
-        _level(environment)
-    return outsides[::-1]
-
-
-def _level(array: np.ndarray) -> None:
-    flat = array.ravel()
-    array *= 1 / (abs(flat[idamax(flat)]) + 1e-300)
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:

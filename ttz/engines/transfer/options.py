@@ -8,7 +8,7 @@ _CHOICES = {
     "gauge": ("auto", "none", "even", "bp", "convex", "balanced"),
     "order": ("auto", "given"),
     "rounding": ("block", "variable"),
-    "certificate": ("auto", "padded", "entrywise", "envelope", "block_norms"),
+    "certificate": ("auto", "chain", "padded", "entrywise", "envelope", "block_norms"),
 }
 
 

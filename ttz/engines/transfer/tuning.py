@@ -215,6 +215,13 @@ WIDE_COLUMN_SIZE = 90.0
 """While the cut's bits times the blocks' bond stay below this, a warm lattice's second-order sweep has cores of 8
 states, which save calls. Others have 4, which save arithmetic and make rings cheaper. Set on the atlases."""
 
+CHAIN_SLACK = 12.0
+"""A chain may overstate the norms by so many nats. More lets it serve more models, at a higher rank in the sweep that
+follows. Set on the atlases' warm lattices."""
+
+CHAIN_RISK = 2.0
+"""On an ordered or constrained lattice a chain is less likely to serve, though it shows that within a few blocks."""
+
 PADDED_BITS = 66.0
 """Beyond this cut, a constant pad needs more digits than float64 has."""
 
@@ -256,3 +263,7 @@ ENVELOPE_GAIN = 0.06
 
 BLOCK_BALANCE_TURNS = 3
 """Turns of coordinate descent on the blocks' norms. Each costs about one probe. Set on ``field glass 40``."""
+
+COMPILED_CELLS, COMPILED_CELLS_OF_MANY = 30_000, 100
+"""The loops are compiled on a layout with so many cells; or with far fewer, for a member of a plan. A sweep over the
+first number takes the interpreter about two seconds, and loading the compiled code half a second."""

@@ -113,7 +113,7 @@ def test_a_block_out_of_turn_is_refused():
     matrices, others = q.given(growing_blocks()), q.given(growing_blocks())
     for forward, block in ((True, matrices.all[1]), (False, matrices.all[0]), (True, others.all[0])):
         with pytest.raises(NoProofError, match="out of turn"):
-            Padded(matrices, forward).advance(block, lambda sites: None)
+            Padded(matrices, forward).advance(block, lambda *_: None)
 
 
 def test_a_train_does_not_share_memory_with_a_proposal():

@@ -232,7 +232,7 @@ def test_sweeps_and_norms_that_do_not_belong_together_prove_nothing():
     forward, backward = (swept(matrices, way, None) for way in (True, False))
     unfinished, rebuilt = Recorded(matrices, False), Recorded(matrices, False)
     for block in matrices.all[::-1]:
-        rebuilt.advance(block._replace(exponent=0), lambda sites: None)
+        rebuilt.advance(block._replace(exponent=0), lambda *_: None)
     foreign = swept(matrices, True, None, Mirror(others.all, plain_orders(blocks)))
     for pair in [(forward, forward), (backward, forward), (forward, unfinished), (forward, rebuilt), (foreign,) * 2]:
         with pytest.raises(NoProofError):

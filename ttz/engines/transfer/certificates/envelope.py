@@ -21,8 +21,6 @@ from ttz.engines.transfer.sweep.sweep import Sweep
 from ttz.engines.transfer.sweep.trains import log_ratio, norms, rank_of
 from ttz.engines.transfer.sweep.trend import clip_eps
 from ttz.engines.transfer.tasks import Task, Tasks
-from ttz.tt.factorise import pivoted_basis
-from ttz.tt.truncation import Basis
 
 _COARSEST = 1e-3
 """No block is truncated more coarsely."""
@@ -93,10 +91,10 @@ class EnvelopeGuide(ResidualGuide):
     def accuracy(self, eps: float) -> float:
         return clip_eps(eps * math.exp(-self._gain), _COARSEST)
 
-    def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = pivoted_basis) -> float:
+    def advance(self, block: Block, eps: float, max_rank: int) -> float:
         sweep, rank = self.certificate, rank_of(self.certificate.train)
         self.pad_rank, sweep.depth = max(tuning.ENVELOPE_CLASSES, rank // 6), self._depth(len(sweep.log2_errors), rank)
-        loss = super().advance(block, self.accuracy(eps), max_rank, basis)
+        loss = super().advance(block, self.accuracy(eps), max_rank)
         size = math.log(2) * sweep.log2_sizes[-1]
         self._log_errors.append(math.log(2) * sweep.log2_errors[-1] - size)
         self._gain = max(self._gain - tuning.ENVELOPE_DECAY, 0.0)

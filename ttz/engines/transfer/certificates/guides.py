@@ -14,15 +14,13 @@ from ttz.engines.transfer.proof.padded import Padded, Residuals
 from ttz.engines.transfer.proof.second_order import Recorded
 from ttz.engines.transfer.sweep.guide import Guide
 from ttz.engines.transfer.sweep.trains import log_ratio
-from ttz.tt.factorise import pivoted_basis, singular_basis
-from ttz.tt.proof.product import Site
-from ttz.tt.truncation import Basis, Weigh, by_roots
+from ttz.tt.truncation import BY_GRAM, BY_PIVOTS, BY_SVD
 
 
 class ResidualGuide(Guide):
     """Bounds each residual in the 2-norm."""
 
-    tries_gram = False
+    way = BY_PIVOTS
     most_loss = 0.05
     certificate: Residuals
 
@@ -32,9 +30,6 @@ class ResidualGuide(Guide):
     def costs(self, layout: Layout) -> np.ndarray:
         return residual_costs(layout)
 
-    def _weigh(self, sites: list[Site]) -> Weigh:
-        return by_roots([root.matrix for root in self.certificate.bound.roots])
-
 
 class PaddedGuide(ResidualGuide):
     pad_rank = 1
@@ -43,8 +38,8 @@ class PaddedGuide(ResidualGuide):
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         self.certificate = Padded(matrices, forward)
 
-    def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = pivoted_basis) -> float:
-        loss = super().advance(block, eps, max_rank, basis)
+    def advance(self, block: Block, eps: float, max_rank: int) -> float:
+        loss = super().advance(block, eps, max_rank)
         pad = self.certificate.pad  # its cores are not orthogonal, so its tail alone does not give its norm
         self.pad_share = log_ratio(overlap(pad, None, pad)) / 2 - math.log(2) * self.certificate.log2_sizes[-1]
         self.pad_total += math.exp(min(self.pad_share, 0.0))
@@ -54,7 +49,7 @@ class PaddedGuide(ResidualGuide):
 class RecordedGuide(ResidualGuide):
     """For the second-order certificate. Its truncations are coarse, so nearly orthonormal bases cost it nothing."""
 
-    tries_gram = True
+    way = BY_GRAM
     most_loss = math.inf
     certificate: Recorded
 
@@ -65,7 +60,7 @@ class RecordedGuide(ResidualGuide):
 class EntrywiseGuide(Guide):
     """Where the covers prove too coarse, the block is done again with more boxes."""
 
-    tries_gram = False
+    way = BY_SVD
     certificate: Entrywise
     _TRIES = ((8, 1.0), (64, 4.0), (256, 8.0))
 
@@ -75,23 +70,16 @@ class EntrywiseGuide(Guide):
     def costs(self, layout: Layout) -> np.ndarray:
         return entrywise_costs(layout)
 
-    def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = singular_basis) -> float:
+    def advance(self, block: Block, eps: float, max_rank: int) -> float:
         for attempt, (boxes, repeats) in enumerate(self._TRIES):
             self.certificate.boxes, self.repeats = boxes, repeats
             try:
                 if attempt:
                     self.certificate.cover_again()
-                return super().advance(block, eps, max_rank, basis)
+                return super().advance(block, eps, max_rank)
             except NoProofError as error:
                 failure = error
         raise failure
-
-    def _weigh(self, sites: list[Site]) -> Weigh:
-        def weigh(k: int, unrounded: np.ndarray) -> np.ndarray:
-            extent = self.certificate.left[k].extents.max(axis=1)
-            return (unrounded.reshape(len(extent), -1) * extent[:, None]).reshape(unrounded.shape)
-
-        return weigh
 
 
 def residual_costs(layout: Layout) -> np.ndarray:

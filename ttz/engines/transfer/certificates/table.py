@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ttz.engines.transfer.certificates.block_norms import block_norm_passes, repeating_row_passes
+from ttz.engines.transfer.certificates.chain import chain_passes
 from ttz.engines.transfer.certificates.entrywise import entrywise_passes
 from ttz.engines.transfer.certificates.envelope import envelope_passes
 from ttz.engines.transfer.certificates.padded import padded_passes
@@ -24,6 +25,7 @@ WITH_OWN_GAUGE: dict[str, Callable[[Context], Tasks[None]]] = {"block_norms": re
 
 CERTIFICATES = [
     Entry("block_norms", block_norm_passes),
+    Entry("chain", chain_passes),
     Entry("padded", padded_passes),
     Entry("entrywise", entrywise_passes),
     Entry("envelope", envelope_passes),

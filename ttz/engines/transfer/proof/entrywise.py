@@ -13,10 +13,10 @@ import numpy as np
 from ttz.core.proof.checks import check
 from ttz.core.proof.floats import SLACK, UNIT
 from ttz.core.proof.interval import Interval
-from ttz.engines.transfer.proof.certificate import Certificate
+from ttz.engines.transfer.proof.certificate import Certificate, Product, Proposal
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.proof.train import Train
-from ttz.tt.proof.product import Site, Step
+from ttz.tt.proof.product import Step, multiply
 from ttz.tt.proof.residual import TINY
 
 _MAX_EXTENT = 2.0**60
@@ -40,7 +40,7 @@ POINT = Cover(np.ones((1, 1)), np.zeros((1, 1)), np.ones((1, 1)), ())
 class Entrywise(Certificate):
     """Every entry of the train is within a factor exp(``log_change``) of the exact product's, (24).
 
-    ``covers`` has one for each bond of the train, and ``left`` one for each site. A new one has at most ``boxes``.
+    ``covers`` has one for each bond of the train. A new one has at most ``boxes``.
     """
 
     def __init__(self, matrices: Matrices, forward: bool) -> None:
@@ -54,15 +54,21 @@ class Entrywise(Certificate):
             covers.append(next_cover(covers[-1], core.T.reshape(core.shape[2], -1), self.boxes))
         self.covers = covers
 
-    def _begin(self, sites: list[Site]) -> None:
-        self.left = [self.covers[bond] for bond in np.cumsum([0] + [site.core is not None for site in sites[:-1]])]
-        self._right, self._change = [POINT], 0.0
+    def _multiply(self, block: Block, exponent: int, propose: Proposal) -> Product:
+        sites = self.train.sites(block, self.forward)
+        left = [self.covers[bond] for bond in np.cumsum([0] + [site.core is not None for site in sites[:-1]])]
+        right, changes = [POINT], []
 
-    def _record(self, k: int, step: Step) -> None:
-        share = relative_error(self.left[k], step, self._right[-1])
-        self._change -= SLACK * math.log1p(-share)
-        if step.basis is not None:
-            self._right.append(next_cover(self._right[-1], step.basis, self.boxes))
+        def record(k: int, step: Step) -> None:
+            changes.append(-SLACK * math.log1p(-relative_error(left[k], step, right[-1])))
+            if step.basis is not None:
+                right.append(next_cover(right[-1], step.basis, self.boxes))
+
+        bonds = [len(site.operator) for site in sites if site.operator is not None]
+        weights = [np.diag(cover.extents.max(axis=1).repeat(bond)) for cover, bond in zip(left, bonds, strict=True)]
+        product = multiply(sites, self.train.tail, exponent, propose(sites, weights), record)
+        self._right, self._change = right, sum(changes)
+        return product
 
     def _finish(self, block: Block, train: Train) -> Train:
         self.covers, self.log_change = self._right, self.log_change + self._change
@@ -82,7 +88,7 @@ def relative_error(left: Cover, step: Step, right: Cover) -> float:
         return left.extents.T @ values.reshape(rank, -1)
 
     bulk = through_left(step.site.absolute().times(np.abs(step.before) @ right.extents))
-    error = (SLACK * UNIT * step.site.roundings) * bulk + TINY * left.extents.sum() * right.extents.sum()
+    error = (SLACK * UNIT * step.site.roundings()) * bulk + TINY * left.extents.sum() * right.extents.sum()
     unrounded = step.unrounded.reshape(-1, width)
     at_centres = (unrounded @ right.centres).reshape(rank, -1)
     from_centres = (left.centres.T @ unrounded.reshape(rank, -1)).reshape(-1, width)

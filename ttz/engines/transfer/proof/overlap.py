@@ -5,43 +5,21 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
-from scipy.linalg.blas import dasum
 
 from ttz.core.proof.floats import SLACK, UNIT
 from ttz.engines.transfer.proof.matrices import Block
-from ttz.engines.transfer.proof.train import Train
-from ttz.tt.proof.product import Site, scaled
+from ttz.engines.transfer.proof.train import Train, sites_of
+from ttz.tt.proof.arrays import sum_of_sizes
+from ttz.tt.proof.loops import loop
+from ttz.tt.proof.product import scaled
 from ttz.tt.proof.residual import TINY, row_norms
 
 Result = TypeVar("Result")
 
-Record = Callable[[int, np.ndarray, int, int, int], None]
-"""Gets a site's number, the matrix T carried into it and its exponent, the site's roundings, and its state count."""
 
-
-def overlap(left: Train, block: Block | None, right: Train, record: Record | None = None) -> Train:
-    """<left @ block, right>, or <left, right> without a block, as a lone number.
-
-    It is the pass (1) over the product of ``left`` and the block, with the cores of ``right`` in place of the bases.
-    """
-    if block is None:
-        sites = [Site(core, None) for core in left.cores or [np.ones((1, 1, 1))]]
-    else:
-        sites = left.sites(block, True)
-    cores = right.cores[:-1] + [core.dot(right.tail)[:, :, None] for core in right.cores[-1:]]
-    bases = iter(cores[::-1] if left.mirrored == right.mirrored else [core.T for core in cores])
-    carried = left.tail[:, None] if cores else left.tail[:, None] * right.tail
-    exponent = left.exponent + right.exponent + (0 if block is None else block.exponent)
-    for k in reversed(range(len(sites))):
-        joined = sites[k].times(carried)
-        size, states, width = joined.shape
-        if record is not None:
-            record(k, carried, exponent, sites[k].roundings + states * width + len(right.tail), states)
-        joined = joined.reshape(size, -1)
-        if states > 1:
-            joined = joined.dot(next(bases).reshape(-1, states * width).T)
-        carried, exponent = scaled(joined, exponent)
-    return Train([], carried[0], exponent)
+def overlap(left: Train, block: Block | None, right: Train) -> Train:
+    """<left @ block, right>, or <left, right> without a block, as a lone number."""
+    return _overlap(left, block, right, [])[0]
 
 
 def bounded_overlap(
@@ -53,15 +31,52 @@ def bounded_overlap(
     without a block. The block's entries may be off by ``inexact`` roundings. The caller multiplies the bound by the
     norms of the bases of ``right``, and without a block by those of ``left`` too.
     """
-    errors = []
     if reaches is None:  # no column of a product of orthonormal cores is longer than 1
         reaches = [(row_norms(np.abs(core).sum(axis=0).T), 0) for core in left.cores] or [(np.ones(1), 0)]
+    number, (sizes, roundings, exponents) = _overlap(left, block, right, [reach for reach, _ in reaches])
+    errors = np.log2((roundings + len(right.tail) + inexact) * UNIT * sizes + TINY) + exponents
+    return number, log2_sum(errors + [power for _, power in reaches])
 
-    def record(k: int, carried: np.ndarray, exponent: int, roundings: int, states: int) -> None:
-        size, power = dasum(reaches[k][0].dot(np.abs(carried))), reaches[k][1]
-        errors.append(math.log2((roundings + inexact) * UNIT * math.sqrt(states) * size + TINY) + exponent + power)
 
-    return overlap(left, block, right, record), log2_sum(errors)
+def _overlap(left: Train, block: Block | None, right: Train, reaches: list[np.ndarray]) -> tuple[Train, np.ndarray]:
+    cores = right.cores[:-1] + [core.dot(right.tail)[:, :, None] for core in right.cores[-1:]]
+    bases = cores[::-1] if left.mirrored == right.mirrored else [core.T for core in cores]
+    start = left.tail if cores else left.tail * right.tail
+    if block is None:
+        own, operators, exponent = left.cores or [np.ones((1, 1, 1))], [], left.exponent + right.exponent
+    else:
+        own, operators, exponent = left.cores, block.cores, left.exponent + right.exponent + block.exponent
+    tail, exponent, notes = _pass_with_bases(own, operators, bases, reaches, left.mirrored, start, exponent)
+    return Train([], tail, exponent), notes
+
+
+@loop(3, 4, 3, 1)
+def _pass_with_bases(
+    cores: list[np.ndarray],
+    operators: list[np.ndarray],
+    bases: list[np.ndarray],
+    reaches: list[np.ndarray],
+    mirrored: bool,
+    tail: np.ndarray,
+    exponent: int,
+) -> tuple[np.ndarray, int, np.ndarray]:
+    """The pass (1) over the product of a train and a block, with the cores of another train in place of the bases.
+
+    With ``reaches``, it also notes for each site the size that is rounded in (S3), its roundings, and its exponent.
+    """
+    sites, carried, used = sites_of(cores, operators, True, mirrored), tail.reshape(-1, 1), 0
+    notes = np.zeros((3, len(sites)))
+    for k in range(len(sites) - 1, -1, -1):
+        product = sites[k].times(carried)
+        size, states, width = product.shape
+        if len(reaches):
+            notes[0, k] = math.sqrt(states) * sum_of_sizes(reaches[k].dot(np.abs(carried)))
+            notes[1, k], notes[2, k] = sites[k].roundings() + states * width, exponent
+        joined = product.reshape(size, -1)
+        if states > 1:
+            joined, used = joined.dot(bases[used].reshape(-1, states * width).T), used + 1
+        carried, exponent = scaled(joined, exponent)
+    return carried[0], exponent, notes
 
 
 def mirrored_map(function: Callable[[int], Result], places: range, mirrored: bool) -> list[Result]:

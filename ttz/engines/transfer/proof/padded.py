@@ -1,20 +1,59 @@
 """Residuals in the 2-norm, and a padded sweep above the exact one: docs/proofs/guarantee.md, (11) to (14)."""
 
 import math
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ttz.core.proof.checks import check
 from ttz.core.proof.floats import SLACK, up
 from ttz.core.proof.interval import Interval
-from ttz.engines.transfer.proof.certificate import Certificate, around, lifted
+from ttz.engines.transfer.proof.certificate import Certificate, Product, Proposal, around, lifted
 from ttz.engines.transfer.proof.matrices import Block, Matrices
-from ttz.engines.transfer.proof.train import Train
-from ttz.tt.proof.product import LARGEST, Site, Step
-from ttz.tt.proof.residual import NormBound
+from ttz.engines.transfer.proof.train import Train, sites_of
+from ttz.tt.proof.loops import loop
+from ttz.tt.proof.product import LARGEST, multiply
+from ttz.tt.proof.residual import norm_bound
 
 _LEAST_PAD = 2.0**-500
 """A smaller entry of a pad's tail, which may have underflowed, is raised to this."""
+
+
+class ExactNorms(Protocol):
+    """A sweep of proof code that bounds, as base-2 logs, the norm of the exact product after each of its blocks."""
+
+    matrices: Matrices
+    forward: bool
+    log2_exact: list[float]
+
+    def interval(self) -> Interval: ...
+
+
+class Bounds(NamedTuple):
+    """Of one product: the base-2 logs of (9), the bases' ``growth``, and each site's w of (4) with its exponent."""
+
+    log2_error: float
+    log2_size: float
+    growth: float
+    reaches: list[tuple[np.ndarray, int]]
+
+
+@loop(3, 4)
+def _bounded_product(
+    cores: list[np.ndarray],
+    operators: list[np.ndarray],
+    forward: bool,
+    mirrored: bool,
+    tail: np.ndarray,
+    exponent: int,
+    propose: Proposal,
+    inexact: int,
+) -> tuple[Product, Bounds]:
+    sites = sites_of(cores, operators, forward, mirrored)
+    bound = norm_bound(sites, inexact)
+    product = multiply(sites, tail, exponent, propose.__call__(sites, [root.matrix for root in bound.roots]), bound)
+    error, size = bound.log2_bounds(product[1], product[2])
+    return product, Bounds(error, size, bound.growth(), [(root.reach, root.exponent) for root in bound.roots])
 
 
 class Residuals(Certificate):
@@ -23,13 +62,16 @@ class Residuals(Certificate):
     A subclass may also fill ``log2_exact``, with a bound on the norm of the exact product of the blocks so far.
     """
 
+    inexact = 0
+    """The bounds also hold for blocks whose entries are off by so many roundings."""
+
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         super().__init__(matrices, forward)
         self.log2_errors: list[float] = []
         self.log2_sizes: list[float] = []
         self.log2_exact: list[float] = []
 
-    def log_radius(self, other: "Residuals") -> float:
+    def log_radius(self, other: ExactNorms) -> float:
         """The log of the right side of (11), with the norms from a sweep in the ``other`` direction."""
         check(other.matrices is self.matrices and other.forward != self.forward, "the sweeps do not face each other")
         whole = not self.waiting and len(other.log2_exact) == len(self.log2_errors)
@@ -37,20 +79,20 @@ class Residuals(Certificate):
         terms = np.r_[0.0, other.log2_exact[:-1]] + self.log2_errors[::-1]
         return math.log(2) * float(terms.max()) + math.log(SLACK * math.fsum(np.exp2(terms - terms.max())))
 
-    def interval_with(self, other: "Residuals") -> Interval:
+    def interval_with(self, other: ExactNorms) -> Interval:
         """What the two sweeps together prove of the model's ln Z."""
         return lifted(around(self.train, self.log_radius(other)), self.matrices)
 
-    def _begin(self, sites: list[Site]) -> None:
-        self.bound = NormBound(sites)
-
-    def _record(self, k: int, step: Step) -> None:
-        self.bound.record(k, step)
+    def _multiply(self, block: Block, exponent: int, propose: Proposal) -> Product:
+        cores, tail, _, mirrored = self.train
+        product, self.bounds = _bounded_product(
+            cores, block.cores, self.forward, mirrored, tail, exponent, propose, self.inexact
+        )
+        return product
 
     def _finish(self, block: Block, train: Train) -> Train:
-        error, size = self.bound.log2_bounds(train.tail, train.exponent)
-        self.log2_errors.append(error)
-        self.log2_sizes.append(size)
+        self.log2_errors.append(self.bounds.log2_error)
+        self.log2_sizes.append(self.bounds.log2_size)
         return train
 
 
@@ -66,7 +108,7 @@ class Padded(Residuals):
 
     def _pad(self, train: Train) -> Train:
         """A train with no entry below the residual's size. No entry of a vector exceeds its norm."""
-        return constant_train(train, self.bound.log2_bounds(train.tail, train.exponent)[0])
+        return constant_train(train, self.bounds.log2_error)
 
     def _log_bounds(self) -> Interval:
         return Interval(upper=self.train.signed_log()[1])

@@ -19,8 +19,7 @@ from ttz.engines.transfer.proof.mirror import Mirror
 from ttz.engines.transfer.proof.overlap import bounded_overlap, log2_sum, mirrored_map
 from ttz.engines.transfer.proof.padded import Residuals
 from ttz.engines.transfer.proof.train import Train
-from ttz.tt.proof.product import Site
-from ttz.tt.proof.residual import TINY, NormBound
+from ttz.tt.proof.residual import TINY
 
 _LOG2_SLACK = math.log2(SLACK)
 
@@ -51,15 +50,12 @@ class Recorded(Residuals):
         self.reaches: list[list[tuple[np.ndarray, int]]] = []
         """For each product, the w of (4) at each site, with its exponent."""
 
-    def _begin(self, sites: list[Site]) -> None:
-        self.bound = NormBound(sites, self.inexact)
-
     def _finish(self, block: Block, train: Train) -> Train:
         super()._finish(block, train)
         self.blocks.append(block)
         self.trains.append(train)
-        self.log2_growths.append(math.log2(self.bound.growth))
-        self.reaches.append([(root.reach, root.exponent) for root in self.bound.roots])
+        self.log2_growths.append(math.log2(self.bounds.growth))
+        self.reaches.append(self.bounds.reaches)
         return train
 
 

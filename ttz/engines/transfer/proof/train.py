@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ttz.engines.transfer.proof.matrices import Block
+from ttz.tt.proof.arrays import permuted
+from ttz.tt.proof.loops import compilable
 from ttz.tt.proof.product import Site
 
 
@@ -21,14 +23,25 @@ class Train(NamedTuple):
     mirrored: bool = False
 
     def sites(self, block: Block, forward: bool) -> list[Site]:
-        """The block's cores over this train's, for a product from the cut before it (``forward``) or after it."""
-        rows, columns = (2, 1) if forward else (1, 2)
-        axes, step = ((3, rows, columns, 0), -1) if self.mirrored else ((0, rows, columns, 3), 1)
-        cores, operators = iter(self.cores), (core.transpose(axes) for core in block.cores[::step])
-        return [Site(next(cores) if own.shape[2] > 1 else None, np.ascontiguousarray(own)) for own in operators]
+        return sites_of(self.cores, block.cores, forward, self.mirrored)
 
     def signed_log(self) -> tuple[float, float]:
         """The sign and the log of the size of a train that is a lone number."""
         value, exponent = math.frexp(self.tail.item())
         size = math.log(abs(value)) + (self.exponent + exponent) * math.log(2) if value else -math.inf
         return float(np.sign(value)), size
+
+
+@compilable
+def sites_of(cores: list[np.ndarray], operators: list[np.ndarray], forward: bool, mirrored: bool) -> list[Site]:
+    """A block's cores, if any, over a train's, for a product from the cut before it (``forward``) or after it."""
+    rows, columns = (2, 1) if forward else (1, 2)
+    axes = (3, rows, columns, 0) if mirrored else (0, rows, columns, 3)
+    sites, used = [], 0
+    for k in range(max(len(operators), len(cores))):
+        operator = permuted(operators[-1 - k if mirrored else k], axes) if len(operators) else None
+        core = None
+        if operator is None or operator.shape[2] > 1:
+            core, used = cores[used], used + 1
+        sites.append(Site(core, operator))
+    return sites

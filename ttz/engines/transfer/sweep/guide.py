@@ -7,9 +7,9 @@ import numpy as np
 from ttz.engines.transfer.layout.sweep_layout import Layout
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.matrices import Block, Matrices
-from ttz.tt.factorise import pivoted_basis
-from ttz.tt.proof.product import Site
-from ttz.tt.truncation import Basis, Truncation, Weigh, by_roots, left_roots
+from ttz.engines.transfer.sweep.trains import rank_of
+from ttz.tt.proof.loops import are_loops_compiled, compiled_loops
+from ttz.tt.truncation import BY_GRAM, accuracy
 
 
 class Guide:
@@ -25,8 +25,8 @@ class Guide:
     """The log of the last pad's norm over the train's."""
     pad_total = 0.0
     """The sum of those shares."""
-    tries_gram = True
-    """Whether bases may come from a Gram matrix, which is faster and leaves them only nearly orthonormal."""
+    way = BY_GRAM
+    """The way to the bases. Gram matrices are the fastest, and leave them only nearly orthonormal."""
 
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         self.certificate = Certificate(matrices, forward)
@@ -39,16 +39,11 @@ class Guide:
         """The relative error to which the next product is truncated."""
         return eps
 
-    def advance(self, block: Block, eps: float, max_rank: int, basis: Basis = pivoted_basis) -> float:
+    def advance(self, block: Block, eps: float, max_rank: int) -> float:
         """Multiply by the next block. Returns the relative error that truncation measured."""
-        made: list[Truncation] = []
-
-        def propose(sites: list[Site]) -> Truncation:
-            made.append(Truncation(sites, self._weigh(sites), eps, max_rank, basis, self.tries_gram))
-            return made[0]
-
-        self.certificate.advance(block, propose)
-        return made[0].loss
-
-    def _weigh(self, sites: list[Site]) -> Weigh:
-        return by_roots(left_roots(sites))
+        wanted = accuracy(eps, max_rank, self.way)
+        # Where the cap binds, every row counts, and compiled code has no SVD to pick them.
+        is_roomy = are_loops_compiled() and rank_of(self.certificate.train) < max_rank
+        with compiled_loops(is_roomy):
+            self.certificate.advance(block, wanted)
+        return wanted.loss()

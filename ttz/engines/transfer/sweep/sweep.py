@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from itertools import islice
 from typing import NamedTuple, Self
@@ -187,7 +188,7 @@ def run_together(first: Sweep, second: Sweep, budget: Budget) -> None:
     with ThreadPoolExecutor(1) as pool:
         for _ in range(max(len(first.accuracies), len(second.accuracies))):
             if budget.threads > 1 and work > 2 * least:
-                other = pool.submit(next, steps[1], 0.0)
+                other = pool.submit(copy_context().run, lambda: next(steps[1], 0.0))
                 work = next(steps[0], 0.0) + other.result()
             else:
                 work = next(steps[0], 0.0) + next(steps[1], 0.0)
