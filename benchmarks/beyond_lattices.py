@@ -1,7 +1,8 @@
 """The default call on dense models, parity checks, many labels and formulas, shuffled and on one thread.
 
-``python -m benchmarks.beyond_lattices [PART ...] [--name PATTERN] [--seeds 1] [--effort 1]``. The parts ``labels`` and
-``formulas`` need TTZ_HARD_DIR. CPU seconds include those of the model counter's process.
+``python -m benchmarks.beyond_lattices [PART ...] [--name PATTERN] [--seeds 1] [--effort 1] [--no-ganak]``. The parts
+``labels`` and ``formulas`` need TTZ_HARD_DIR. CPU seconds include those of the model counter's process. The seed sets
+the model where that is random, its shuffling, and the call's ``rng``.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import csv
 import fnmatch
 import functools
 import os
+import sys
 from pathlib import Path
 
 import ttz
@@ -72,17 +74,21 @@ def main():
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--no-truth", action="store_true", help="skip the reference values, which can be slow")
+    parser.add_argument("--no-ganak", action="store_true", help="run as if that extra were not installed")
     arguments = parser.parse_args()
-    header("Model", "Seed", "Width", "Error", "Upper bound from", "Value from", "CPU seconds")
+    if arguments.no_ganak:
+        sys.modules["pyganak"] = None  # Python's own way to make a module unfindable
+    header("Model", "Seed", "Width", "Error", "Error estimate", "Upper bound from", "Value from", "CPU seconds")
     for part in arguments.parts:
         for name, build in PARTS[part]().items():
             for seed in range(arguments.seeds if fnmatch.fnmatch(name, arguments.name) else 0):
                 model, truth = build(seed)
                 model, start = shuffled(model, seed), cpu_seconds()
-                result = ttz.partition_function(model, threads=1, effort=arguments.effort)
+                result = ttz.partition_function(model, threads=1, effort=arguments.effort, rng=seed)
                 seconds, details = cpu_seconds() - start, result.details
-                error = abs(result.log_z - truth()) if truth and not arguments.no_truth else ""
-                row(name, seed, result.width, error, details["upper_from"], details["log_z_from"], seconds)
+                error = result.log_z - truth() if truth and not arguments.no_truth else ""
+                sources = details["upper_from"], details["log_z_from"]
+                row(name, seed, result.width, error, details.get("error_estimate", ""), *sources, seconds)
 
 
 if __name__ == "__main__":

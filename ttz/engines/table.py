@@ -33,6 +33,7 @@ TABLE = {
     "bp": Entry("estimators.bp:METHOD", "estimators.engines:BeliefPropagation"),
     "ais": Entry("estimators.ais:METHOD"),
     "smc": Entry("estimators.smc:METHOD", "estimators.smc:PopulationAnnealing"),
+    "search_tree": Entry(engine="estimators.search_tree:SearchTree"),
     "search": Entry(engine="estimators.search:StateSearch"),
     "logdet": Entry(engine="logdet.engine:LogDeterminant"),
     "light_states": Entry(engine="light_states.engine:LightStates"),

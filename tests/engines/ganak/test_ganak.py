@@ -12,8 +12,8 @@ from tests.oracles import true_log_z
 from ttz.core.budget import Budget
 from ttz.core.options import Options
 from ttz.engines.ganak import engine
-from ttz.engines.ganak.formula import as_formula, is_made_of_constraints
 from ttz.engines.scheduler.call import Call
+from ttz.graph.formula import as_formula, is_made_of_constraints
 from ttz.graph.proof.factor_graph import FactorGraph
 
 needs_ganak = pytest.mark.skipif(not engine.is_installed(), reason="the extra 'ganak' is not installed")
@@ -33,6 +33,10 @@ def random_formula(path, rng, n, count, length):
     return ttz.read_model(path)
 
 
+def formula_of(model):
+    return as_formula(FactorGraph.from_model(model), Budget())
+
+
 def enumerated(formula):
     n = len(formula.log_weights)
     states = np.array(list(itertools.product((0, 1), repeat=n)), dtype=np.int64)
@@ -45,12 +49,12 @@ def enumerated(formula):
 @pytest.mark.parametrize("seed", range(40))
 def test_the_formula_has_the_models_z(seed):
     model = constraints(np.random.default_rng(seed), weighted=seed % 2)
-    assert enumerated(as_formula(FactorGraph.from_model(model))) == pytest.approx(float(true_log_z(model)), abs=1e-12)
+    assert enumerated(formula_of(model)) == pytest.approx(float(true_log_z(model)), abs=1e-12)
 
 
 def test_long_clauses_are_joined_again(tmp_path):
     model = random_formula(tmp_path / "long.cnf", np.random.default_rng(0), 11, 2, 11)
-    formula = as_formula(FactorGraph.from_model(model))
+    formula = formula_of(model)
     assert sorted(map(len, formula.clauses)) == [1, 1, 1, 1, 11, 11]
     assert enumerated(formula) == pytest.approx(math.log(2**11 - 2))
 
@@ -133,7 +137,7 @@ def test_the_process_ends_by_itself_once_its_parent_is_gone(tmp_path):
     from ttz.engines.ganak.process import CounterProcess
 
     model = random_formula(tmp_path / "hard.cnf", np.random.default_rng(0), 300, 700, 3)
-    counter = CounterProcess(variables=300, clauses=as_formula(FactorGraph.from_model(model)).clauses, weights=None)
+    counter = CounterProcess(variables=300, clauses=formula_of(model).clauses, weights=None)
     counter.run(0.3, Budget(Options()))
     counter._process.stdin.close()
     counter.run(5.0, Budget(Options()))

@@ -11,17 +11,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ttz.core import prices
 from ttz.core.proof.estimate import Estimate
 from ttz.core.proof.interval import Interval
 from ttz.engines.ganak import tuning
-from ttz.engines.ganak.formula import Formula, as_formula, is_made_of_constraints
 from ttz.engines.protocol import Engine, Problem, Step
+from ttz.graph.formula import Formula, as_formula, is_made_of_constraints, writing_cost
 
 if TYPE_CHECKING:
     from ttz.engines.ganak.process import CounterProcess
 
-_BYTES_PER_TABLE, _PROCESS_BYTES = 2000, 3e7
+_PROCESS_BYTES = 3e7
 _LOG_RANGE = 700.0
 """The logs that float64 holds, on each side. Ganak takes its weights and returns their sum in that type."""
 
@@ -35,14 +34,14 @@ class Ganak(Engine):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._suits = is_made_of_constraints(problem.graph, looks=8) and is_made_of_constraints(problem.graph)
+        self._suits = is_made_of_constraints(problem.graph)
         self._going = self._suits and is_installed()
         self._process: CounterProcess | None = None
         self._formula: Formula | None = None
         self._seconds = 0.0
         self._scale, self._range = 0.0, Interval(0.0, 0.0)
         """The log by which a weighted count is divided, to bring it near 1; and where the count's log can lie."""
-        self._writing = prices.CALL * sum(g.scopes.size * 4 for g in problem.graph.groups)
+        self._writing = writing_cost(problem.graph) if self._going else (0.0, 0.0)
 
     @property
     def held(self) -> float:
@@ -59,10 +58,11 @@ class Ganak(Engine):
 
     def steps(self) -> Iterator[Step]:
         if self._going:
-            work = self._next_seconds() + self._writing * (self._formula is None)
-            memory = _PROCESS_BYTES + _BYTES_PER_TABLE * self.problem.graph.n_factors
+            work = self._next_seconds() + self._writing[0] * (self._formula is None)
+            memory = _PROCESS_BYTES + self._writing[1]
             error = tuning.COUNT_ERROR * self.problem.outline.bits
-            yield Step("value", "count with Ganak", work, self._run, memory, expected_error=error, shrinks=True)
+            shrinks = self._formula is not None or self.problem.budget.affords(self._writing[0])  # only counting can
+            yield Step("value", "count with Ganak", work, self._run, memory, expected_error=error, shrinks=shrinks)
 
     def _next_seconds(self) -> float:
         return max(tuning.FIRST_RUN, tuning.RUN_GROWTH * self._seconds)
@@ -83,8 +83,7 @@ class Ganak(Engine):
         return Estimate(formula.constant + self._scale + count, error_estimate=error + self.problem.graph.error)
 
     def _write(self) -> Formula:
-        formula, known = as_formula(self.problem.graph), self.problem.known
-        self.problem.budget.spend(self._writing)
+        formula, known = as_formula(self.problem.graph, self.problem.budget), self.problem.known
         if formula.log_weights.any():
             self._range = Interval(formula.log_weights.sum(), math.log(2) * len(formula.log_weights))
             self._scale = self._range.clamp(known.value - formula.constant)

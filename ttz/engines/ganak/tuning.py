@@ -6,8 +6,5 @@ FIRST_RUN = 0.5
 RUN_GROWTH = 0.3
 """Each later run adds this share of all before it. The counter goes on where it stopped, so short runs cost little."""
 
-LARGEST_TABLE = 4096.0
-"""A model with a larger constraint is not written as clauses, since finding them takes a step for each zero."""
-
 COUNT_ERROR = 1e-14
 """The error stated for the log of a count, relative to its size. It stands for the rounding of weights and logs."""

@@ -70,7 +70,7 @@ def anneal(sampler: Sampler, run: Run, bases: np.ndarray | None = None, origins:
         if last:
             break
         if run.size > 1:
-            sources, targets = _resample(gains.reshape(-1, run.size), budget.rng)
+            sources, targets = resample(gains.reshape(-1, run.size), budget.rng)
             sampler.copy(chains, sources, targets)
             recent[targets] = recent[sources]
     return Annealed(chains, gains, done, variances)
@@ -82,7 +82,7 @@ def _within_populations(values: np.ndarray, run: Run) -> np.ndarray:
     return (rows - rows.mean(axis=1, keepdims=True)).ravel()
 
 
-def _resample(gains: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def resample(gains: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Systematic resampling of each row whose weights have spread, after which its ``gains`` all hold their mean.
 
     Returns the chains to copy, and those that they replace.

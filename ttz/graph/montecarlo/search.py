@@ -29,8 +29,13 @@ def weighing_work(graph: FactorGraph) -> float:
     return sum(6 * prices.CALL + prices.GATHER * (g.scopes.size + 4 * len(g.scopes)) for g in graph.groups)
 
 
+def loading_work(budget: Budget) -> float:
+    """The nominal seconds that this call has still to pay for loading the compiler."""
+    return tuning.LOADING_WORK * (budget not in _LOADED)
+
+
 def waive_loading(budget: Budget) -> None:
-    """Do not charge this call for loading the compiler. The charge is there to steer a choice, and it has none."""
+    """Charge this call no more for loading the compiler: it has paid, or has no choice that the charge could steer."""
     _LOADED.add(budget)
 
 
@@ -78,7 +83,7 @@ class GoodStates:
     def setup_cost(self, budget: Budget) -> tuple[float, float]:
         """The nominal seconds that :meth:`flattened` still costs, and its bytes."""
         work, memory = flattening_cost(self.graph)
-        return 0.0 if self._flat is not None else work + tuning.LOADING_WORK * (budget not in _LOADED), memory
+        return 0.0 if self._flat is not None else work + loading_work(budget), memory
 
     def flattened(self, budget: Budget) -> Flattened:
         """The tables as compiled code reads them. The first use pays for them, and for loading the compiler."""

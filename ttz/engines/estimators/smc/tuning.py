@@ -12,9 +12,6 @@ More leaves less of the work in short rounds, which are worth less, and gives th
 FIRST_ERROR = 1e-4
 """The forecast of the first step's error, for each bit of the state. Less starts annealing sooner on easier models."""
 
-POOLED_SHARE = 0.1
-"""Rounds with at least this share of the longest one's work make up the value."""
-
 ONE_BLOCK_STEPS, WIDTH_POWER = 200.0, 0.4
 """A round of more steps for one block of chains grows in chains by this power of its work, and in steps by the rest.
 

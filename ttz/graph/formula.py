@@ -7,42 +7,69 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttz.engines.ganak import tuning
+from ttz.core import prices
+from ttz.core.budget import Budget
 from ttz.graph.proof.bounds import table_floors, table_tops
 from ttz.graph.proof.factor_graph import FactorGraph
-from ttz.graph.proof.states import state_offsets
+from ttz.graph.proof.states import best_states, state_offsets
+
+_LARGEST_TABLE = 4096
+"""A model with a larger constraint is not written as clauses, since finding them takes a step for each zero."""
+_FIRST_LOOKS = 8
+"""So many tables of each group are looked at first, which rules out most models."""
+_LITERAL_WORK, _LITERAL_BYTES = 30 * prices.STEP, 400
+"""For each literal of the clauses, with what it takes to hand them to a solver."""
+_CUBE_WORK = 3 * prices.CALL
 
 
 class Formula(NamedTuple):
     """The model's ln Z is ``constant`` plus the log of the weighted count of the satisfying assignments.
 
     Variables are numbered from 1, and a negative literal is a negation. ``log_weights`` has those of each variable's
-    false and true, with the larger at 0.
+    false and true, with the larger at 0. ``literals`` has the one that is true in each state of each of the model's
+    variables.
     """
 
     clauses: list[list[int]]
     log_weights: np.ndarray
     constant: float
+    literals: np.ndarray
+
+    def state_near(self, values: np.ndarray, cardinalities: np.ndarray) -> np.ndarray:
+        """The model's state for a satisfying assignment. It may be wrong in the links of a long clause's chain."""
+        return best_states(cardinalities, 1.0 * (values[np.abs(self.literals) - 1] == (self.literals > 0)))
 
 
-def is_made_of_constraints(graph: FactorGraph, looks: int | None = None) -> bool:
-    """Whether each table on several variables has one weight beside its zeros, and some has a zero.
+def is_made_of_constraints(graph: FactorGraph) -> bool:
+    """Whether each table on several variables has one weight beside its zeros, and some has a zero."""
+    stacks = [group.tables for group in graph.groups if group.tables.ndim > 2]
+    return _are_constraints([stack[:_FIRST_LOOKS] for stack in stacks]) and _are_constraints(stacks)
 
-    With ``looks``, only so many tables of each group are looked at.
-    """
-    stacks = [group.tables[:looks] for group in graph.groups if group.tables.ndim > 2]
-    alike = (
-        stack[0].size <= tuning.LARGEST_TABLE and (table_tops(stack) <= table_floors(stack)).all() for stack in stacks
-    )
+
+def _are_constraints(stacks: list[np.ndarray]) -> bool:
+    alike = (stack[0].size <= _LARGEST_TABLE and (table_tops(stack) <= table_floors(stack)).all() for stack in stacks)
     return all(alike) and any(stack.min() == -np.inf for stack in stacks)
 
 
-def as_formula(graph: FactorGraph) -> Formula:
-    """A variable with two states is one Boolean variable. One with more has one for each, of which just one is true."""
+def writing_cost(graph: FactorGraph) -> tuple[float, float]:
+    """The nominal seconds and the bytes of :func:`as_formula`, if each table is about one clause."""
+    sizes = graph.cardinalities.astype(float)
+    literals = float(sizes.sum() + (sizes[sizes > 2] ** 2).sum()) + sum(group.scopes.size for group in graph.groups)
+    return _LITERAL_WORK * literals, _LITERAL_BYTES * literals
+
+
+def as_formula(graph: FactorGraph, budget: Budget) -> Formula:
+    """A variable with two states is one Boolean variable. One with more has one for each, of which just one is true.
+
+    Raises ``BudgetError`` if the clauses turn out too many.
+    """
+    work, memory = writing_cost(graph)
+    budget.spend(work)
     sizes, offsets = graph.cardinalities, state_offsets(graph.cardinalities)
     firsts = 1 + state_offsets(np.where(sizes > 2, sizes, sizes - 1))
     literals = np.arange(offsets[-1]) + np.repeat(firsts[:-1] - offsets[:-1], sizes)  # true in just that state
     literals[offsets[:-1][sizes == 2, None] + (0, 1)] = firsts[:-1][sizes == 2, None] * (-1, 1)
+    literals[offsets[:-1][sizes == 1]] = 0  # such a variable needs none
     clauses, constants, log_weights = [], [graph.constant], np.zeros((firsts[-1] - 1, 2))
     for variable in np.flatnonzero(sizes > 2):
         own = literals[offsets[variable] : offsets[variable + 1]].tolist()
@@ -58,11 +85,18 @@ def as_formula(graph: FactorGraph) -> Formula:
         for row, zeros in enumerate(tables == -np.inf):
             alike.setdefault(zeros.tobytes(), []).append(row)
         for rows in alike.values():
-            for axes, states in _forbidden_cubes(tables[rows[0]] == -np.inf):
+            cubes = _forbidden_cubes(tables[rows[0]] == -np.inf)
+            budget.spend(len(cubes) * (tables.ndim + 3) * _CUBE_WORK)
+            further = len(rows) * sum(len(axes) for axes, _ in cubes[1:])
+            memory += _LITERAL_BYTES * further
+            budget.require("writing the constraints as clauses", _LITERAL_WORK * further, memory)
+            budget.spend(_LITERAL_WORK * further)
+            budget.check_time("writing the constraints as clauses")
+            for axes, states in cubes:
                 clauses += (-literals[starts[rows][:, axes] + np.array(states, dtype=np.int64)]).tolist()
     tops = log_weights.max(axis=1, keepdims=True)
     clauses = _joined(clauses, set((1 + np.flatnonzero((log_weights == tops).all(axis=1))).tolist()))
-    return Formula(clauses, log_weights - tops, math.fsum(constants + tops.ravel().tolist()))
+    return Formula(clauses, log_weights - tops, math.fsum(constants + tops.ravel().tolist()), literals)
 
 
 def _joined(clauses: list[list[int]], unweighted: set[int]) -> list[list[int]]:
