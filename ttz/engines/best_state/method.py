@@ -11,6 +11,7 @@ from ttz.core.budget import Budget
 from ttz.core.options import IntervalOptions
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.best_state.steering.bounds import ColdBuckets, Messages
+from ttz.engines.best_state.steering.cycles.engine import CycleInequalities
 from ttz.engines.best_state.steering.engine import FirstGuess, Maximiser, Repair
 from ttz.engines.best_state.steering.searches import ColdAnnealing, LocalSearch, TabuSearch
 from ttz.engines.best_state.steering.solvers import MaxContraction, MinimumCut
@@ -23,6 +24,7 @@ from ttz.graph.reduce import Pruned, prune
 ENGINES: tuple[type[Maximiser], ...] = (
     MinimumCut,
     MaxContraction,
+    CycleInequalities,
     Repair,
     Messages,
     ColdBuckets,

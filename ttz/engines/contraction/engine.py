@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from ttz.core import prices
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.contraction import method
 from ttz.engines.contraction.steering import tuning
+from ttz.engines.contraction.steering.guess import guess_from_cut
 from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP
 from ttz.engines.contraction.steering.planner import Planner
 from ttz.engines.protocol import Answer, Draws, Engine, Offer, Problem, Step
@@ -27,7 +27,7 @@ class Contraction(Engine):
         self._planner: Planner | None = None
         self._searching, self._contracted, self._is_trellis = True, False, False
         self._trellis_work: float | None = None
-        self._guess = self._guess_from_cut()
+        self._guess = guess_from_cut(problem.graph, problem.outline)
 
     def steps(self) -> Iterator[Step]:
         planner, simplification = self._planner, self.problem.simplification
@@ -74,17 +74,6 @@ class Contraction(Engine):
         if self._planner is None and (self._guess > 0 or self.problem.outline.cut_bits is None):
             work = self._guess if self._guess <= tuning.TRUSTED_GUESS * planning else math.inf
         return Offer(_ANSWER_PASSES * (planning + work), 0.0, run) if work < math.inf else None
-
-    def _guess_from_cut(self) -> float:
-        """0 where the cut says nothing: on a graph that is small or thin, or irregular and likely to simplify."""
-        graph, outline = self.problem.graph, self.problem.outline
-        if outline.cut_bits is None or not outline.is_surface or outline.pairs < tuning.THIN_PAIRS * outline.free:
-            return 0.0
-        may_simplify = any(group.tables.ndim > 3 or group.tables.min() == -math.inf for group in graph.groups)
-        if may_simplify and outline.irregularity > tuning.LATTICE_IRREGULARITY:
-            return 0.0
-        bits = outline.cut_bits / math.sqrt(max(outline.thickness, 1))  # a tree can do far better on irregular graphs
-        return tuning.ENTRIES_PER_CUT_STATE * prices.ENTRY * graph.n_factors * 2 ** min(bits, 200)
 
     def _work(self) -> float:
         """Under a time limit an executor may have many workers, so only the clock can tell."""

@@ -26,7 +26,7 @@ _COOLING_BITS = (0, 2, 4, 6)
 _SWEEPS = 2
 _FROZEN_BITS = 45
 """So cold that the entropy of ties is lost in rounding."""
-_MAX_MAGNITUDE = 1e250
+MAX_MAGNITUDE = 1e250
 
 
 def dual_work(graph: FactorGraph) -> float:
@@ -105,7 +105,7 @@ class ColdBuckets(Maximiser):
         """Prove a bound, and offer a state, at each of a few falling temperatures."""
         graph, budget, start = form.graph, self.budget, self.budget.used
         warmest = min(max(round(1 - math.log2(typical_span(graph))), 0), 100)
-        if total_magnitude(graph) > _MAX_MAGNITUDE / 2.0 ** (warmest + _FROZEN_BITS):
+        if total_magnitude(graph) > MAX_MAGNITUDE / 2.0 ** (warmest + _FROZEN_BITS):
             return
         copies = 4 * sum(group.tables.nbytes for group in graph.groups)
         budget.require("cooling the tables", 2 * prices.ENTRY * copies, 3 * copies)

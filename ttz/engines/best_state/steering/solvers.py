@@ -1,6 +1,7 @@
 """The engines that find the best state outright, where the graph suits them."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.best_state.proof.dual import dual_bound
@@ -9,6 +10,7 @@ from ttz.engines.best_state.steering.bounds import dual_work
 from ttz.engines.best_state.steering.cut import checking_work, has_binary_pairs, minimum_cut
 from ttz.engines.best_state.steering.engine import Form, Maximiser
 from ttz.engines.best_state.steering.exact import exact_best
+from ttz.engines.contraction.steering.guess import guess_from_cut
 from ttz.engines.protocol import Step
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import simplify
@@ -47,14 +49,19 @@ class MaxContraction(Maximiser):
     source = "contraction"
     _tries, _was_last_try = 0, False
 
+    @cached_property
+    def _guess(self) -> float:
+        return tuning.MAX_OVER_SUM * guess_from_cut(self.graph, self.problem.outline)
+
     def steps(self) -> Iterator[Step]:
         simplification = self.problem.simplification
         if simplification.next_work is not None:
             work = simplification.next_work
-            yield Step("setup", "simplify", work, self._simplify, work_to_finish=2 * work, shrinks=True)
+            forecast = 2 * work + self._guess if self._guess < tuning.FIRST_CONTRACTION else None
+            yield Step("setup", "simplify", work, self._simplify, work_to_finish=forecast, shrinks=True)
         elif not self._was_last_try:
             work = tuning.FIRST_CONTRACTION * tuning.CONTRACTION_GROWTH**self._tries
-            price = work if self._tries else min(work, checking_work(simplification.graph))
+            price = work if self._tries else min(work, checking_work(simplification.graph) + self._guess)
             action = f"contract, if that takes under {work:.2g} s"
             yield Step("proof", action, price, lambda: self._contract(work), exact=True, shrinks=True)
 
