@@ -16,11 +16,13 @@ from tests.oracles import eliminate, true_log_z, true_marginal
 from ttz import models
 from ttz.core.budget import Budget
 from ttz.engines.transfer.coupling import coupling_of
+from ttz.engines.transfer.gauge.small_tables import small_table_messages
 from ttz.engines.transfer.sweep.guide import Guide
 from ttz.engines.transfer.sweep.passes import meeting_pass
 from ttz.engines.transfer.sweep.sweep import Limit, Sweep
 from ttz.engines.transfer.sweep.two_way import corrected, two_way_pass
 from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.tt.proof.loops import compiled_loops
 
 NO_LIMIT = Limit(math.inf)
 
@@ -253,3 +255,17 @@ def test_a_loose_tol_buys_work():
     plan.partition_function(tol=10.0)
     loose, tight = (plan.partition_function(tol=tol).details["steps"] for tol in (10.0, 1e-4))
     assert sum(step["work"] for step in loose) < 0.8 * sum(step["work"] for step in tight)
+
+
+@pytest.mark.parametrize("states", [2, 3])
+def test_the_compiled_messages_of_a_gauge_are_exact_on_a_tree(states):
+    rng = np.random.default_rng(states)
+    scopes = [(0,), (2,), (2,), (1, 0), (1, 2, 3), (4, 3), (5, 6, 4)]
+    tables = [rng.uniform(0.1, 1, [states] * len(scope)) for scope in scopes]
+    tables[4][0, 1] = 0.0
+    model = ttz.MRF([states] * 7, list(zip(scopes, tables, strict=True)))
+    with compiled_loops(True):
+        messages = small_table_messages(FactorGraph.from_model(model), Budget(), 100, 1e-12, 0.1)
+    beliefs = np.exp(messages.log_beliefs).reshape(7, states)
+    for v, belief in enumerate(beliefs):
+        assert belief / belief.sum() == pytest.approx(true_marginal(model, (v,)), abs=1e-9)

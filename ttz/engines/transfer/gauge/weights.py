@@ -14,6 +14,7 @@ from ttz.core import prices
 from ttz.core.budget import Budget
 from ttz.engines.transfer.gauge import tuning
 from ttz.engines.transfer.gauge.fill import SplitTables, make_matrices, mode_messages, split_tables
+from ttz.engines.transfer.gauge.small_tables import has_small_tables, small_table_messages
 from ttz.engines.transfer.layout.sweep_layout import Layout
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS
 from ttz.engines.transfer.proof.train import Train
@@ -23,6 +24,7 @@ from ttz.engines.transfer.sweep.trains import closed, rank_of
 from ttz.engines.transfer.sweep.two_way import facing_trains
 from ttz.graph.local.messages import Messages, belief_propagation
 from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.tt.proof.loops import are_loops_compiled
 
 _FLAT = 1e-9
 """Log messages that all lie this close to their peak are uniform, and give no gauge."""
@@ -73,9 +75,12 @@ def bp_matrices(
     if layout.cut_bits:
         tolerance = tuning.BP_TOLERANCE if step_tol is None else step_tol
         with budget.at_most(tuning.BP_SHARE * budget.remaining):
-            messages = belief_propagation(
-                graph, budget, max_sweeps=sweeps, step_tol=tolerance, damping=tuning.BP_DAMPING
-            )
+            if are_loops_compiled() and cap <= tuning.BP_MOST_LEVEL and has_small_tables(graph):
+                messages = small_table_messages(graph, budget, sweeps, tolerance, tuning.BP_DAMPING)
+            else:
+                messages = belief_propagation(
+                    graph, budget, max_sweeps=sweeps, step_tol=tolerance, damping=tuning.BP_DAMPING
+                )
     split = split_tables(graph, layout)
     if messages and messages.sweeps and any(sent.min() < -_FLAT for group in messages.to_variable for sent in group):
         return fill_matrices(split, layout, budget, message_gauge(split, layout, messages, cap))
