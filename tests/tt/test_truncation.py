@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from ttz.tt.factorise import gram_basis, singular_basis
-from ttz.tt.proof.product import Site
-from ttz.tt.truncation import BY_GRAM, accuracy, left_roots
+from ttz.tt.proof.product import Site, multiply
+from ttz.tt.truncation import BY_GRAM, NarrowSketchError, accuracy
+from ttz.tt.weighing import NO_SKETCH, left_roots
 
 
 def decaying(rng, graded):
@@ -46,7 +47,46 @@ def test_a_truncation_by_gram_matrices_keeps_its_rank_and_survives_zeros(block):
 def test_roots_follow_the_gram_matrices_of_a_long_train():
     cores = list(1e3 * np.random.default_rng(0).normal(size=(200, 3, 2, 3)))
     cores[0], gram = cores[0][:1], np.ones((1, 1))
-    for core, root in zip(cores, left_roots([Site(core, None) for core in cores]), strict=True):
+    for core, root in zip(cores, left_roots([Site(core, None) for core in cores], NO_SKETCH), strict=True):
         assert np.allclose(root @ root.T / (root**2).sum(), gram)
         gram = np.einsum("ab,asc,bsd->cd", gram, core, core)
         gram /= gram.trace()
+
+
+def potts_product(rng, labels=9, columns=4, rank=3):
+    """A train under a row of weak Potts couplings, with the exact product as an array."""
+    ranks, bonds = [1, *[rank] * (columns - 1), 1], [1, *[labels] * (columns - 1), 1]
+    table, sites, exact = np.ones((labels, labels)) + 0.5 * np.eye(labels), [], np.ones((1, 1))
+    for k in range(columns):
+        core = rng.random((ranks[k], labels, ranks[k + 1]))
+        onward = np.eye(labels) if bonds[k + 1] > 1 else np.ones((labels, 1))
+        operator = np.einsum("sm,mn,mt->smnt", table[: bonds[k]], table, onward)
+        sites.append(Site(core, operator))
+        both = np.einsum("anb,smnt->asmbt", core, operator)
+        exact = (exact @ both.reshape(exact.shape[1], -1)).reshape(-1, ranks[k + 1] * bonds[k + 1])
+    return sites, exact.reshape([labels] * columns)
+
+
+def error_of(sites, exact, wanted):
+    cores, tail, exponent = multiply(sites, np.ones(1), 0, wanted(sites, None), None)
+    found = np.ones((1, 1))
+    for core in cores:
+        found = (found @ core.reshape(len(core), -1)).reshape(-1, core.shape[2])
+    return np.linalg.norm((found @ tail * 2.0**exponent).reshape(exact.shape).T - exact) / np.linalg.norm(exact)
+
+
+def test_a_sketched_truncation_is_nearly_as_good_and_knows_its_error():
+    for rng in map(np.random.default_rng, range(8)):
+        sites, exact = potts_product(rng, rank=6)
+        sketch = NO_SKETCH.for_rank(9, 9)
+        assert left_roots(sites, sketch)[2].shape == (54, 18)
+        wanted = accuracy(0.0, 9, BY_GRAM, sketch)
+        error = error_of(sites, exact, wanted)
+        assert error < 2.5 * error_of(sites, exact, accuracy(0.0, 9, BY_GRAM))
+        assert error / 2 < wanted.loss() < 2 * error
+
+
+def test_a_sketch_that_is_too_narrow_for_the_accuracy_is_refused():
+    sites, exact = potts_product(np.random.default_rng(0))
+    with pytest.raises(NarrowSketchError):
+        error_of(sites, exact, accuracy(1e-9, 100, BY_GRAM, NO_SKETCH.for_rank(3, 9)))

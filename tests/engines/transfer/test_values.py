@@ -269,3 +269,13 @@ def test_the_compiled_messages_of_a_gauge_are_exact_on_a_tree(states):
     beliefs = np.exp(messages.log_beliefs).reshape(7, states)
     for v, belief in enumerate(beliefs):
         assert belief / belief.sum() == pytest.approx(true_marginal(model, (v,)), abs=1e-9)
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-8])
+@pytest.mark.slow
+def test_many_labels_reach_tol_through_sketches(tol):
+    rng, labels, rows, columns = np.random.default_rng(0), 7, 5, 7
+    fields = [((v,), rng.normal(size=labels)) for v in range(rows * columns)]
+    couplings = [(edge, rng.uniform(0.5, 1) * np.eye(labels)) for edge in models.lattice_edges((columns, rows))]
+    model = ttz.MRF([labels] * len(fields), fields + couplings, log=True)
+    assert abs(uncertified(model, tol=tol).log_z - true_log_z(model)) < 3 * tol

@@ -84,8 +84,8 @@ class EntrywiseGuide(Guide):
 
 def residual_costs(layout: Layout) -> np.ndarray:
     """Bounding a residual adds many calls and little arithmetic."""
-    return layout.costs * [2.2, 1.4, 1.15]
+    return layout.exact_costs * [2.2, 1.4, 1.15]
 
 
 def entrywise_costs(layout: Layout) -> np.ndarray:
-    return 3.5 * layout.costs
+    return 3.5 * layout.exact_costs

@@ -24,6 +24,9 @@ COLUMN_STATES = 8
 MAX_RANK = 4096
 """No sweep uses a higher rank. One core of this rank and of ``COLUMN_STATES`` states takes 1 GB."""
 
+WIDE_BOND = 6
+"""On a bond of so many states, a sweep without a certificate sketches its Gram matrices."""
+
 _FLOAT_BYTES = 8
 _BYTES_PER_TABLE_ENTRY = 80
 
@@ -46,8 +49,9 @@ class Layout:
         The base-2 log of the number of states at the largest cut.
     full_rank
         About the rank at which a train over that cut is exact, or ``MAX_RANK`` if that is less.
-    costs
-        A row for each block. Multiplying by that block and truncating at rank r takes ``price(row, r)``.
+    costs, exact_costs
+        A row for each block. Multiplying by that block and truncating at rank r takes ``price(row, r)``. A certificate
+        needs the exact Gram matrices, which on a wide bond cost more than their sketches.
     build_work
         The work of building all the blocks once.
     """
@@ -64,7 +68,11 @@ class Layout:
         fixed = np.full(len(left), 26 * prices.CALL)
         quadratic = bond * (states * (12 + 2 * bond) * prices.ENTRY + 4 * left * before * after * right * prices.FLOP)
         cubic = bond * (2.5 * states * prices.FACTOR_FLOP + bond * (states + 4 * bond) * prices.FLOP)
-        self.costs = np.add.reduceat([fixed, quadratic, cubic], block_starts, axis=1).T
+        self.exact_costs = np.add.reduceat([fixed, quadratic, cubic], block_starts, axis=1).T
+        sketched_quadratic = 4 * bond * states * prices.ENTRY + 6 * left * before * after * right * prices.FLOP
+        sketched_cubic = states * (12 * bond * prices.FLOP + 8 * prices.FACTOR_FLOP)
+        cheaper = np.where(bond >= WIDE_BOND, [sketched_quadratic, sketched_cubic], [quadratic, cubic])
+        self.costs = np.add.reduceat([fixed, *cheaper], block_starts, axis=1).T
         self._total_costs = self.costs.sum(axis=0).tolist()
 
         entries = sum(len(kind.cells) * entries_of(kind.wiring) for kind in cell_layout.kinds)

@@ -4,12 +4,16 @@ import math
 
 import numpy as np
 
-from ttz.engines.transfer.layout.sweep_layout import Layout
+from ttz.engines.transfer.layout.sweep_layout import WIDE_BOND, Layout
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.sweep.trains import rank_of
 from ttz.tt.proof.loops import are_loops_compiled, compiled_loops
-from ttz.tt.truncation import BY_GRAM, accuracy
+from ttz.tt.truncation import BY_GRAM, NarrowSketchError, accuracy
+from ttz.tt.weighing import NO_SKETCH
+
+_RISE = 2
+"""A sketch is made for a rank that is so much above the last."""
 
 
 class Guide:
@@ -27,9 +31,13 @@ class Guide:
     """The sum of those shares."""
     way = BY_GRAM
     """The way to the bases. Gram matrices are the fastest, and leave them only nearly orthonormal."""
+    _sketch, _sketched_states = NO_SKETCH, 0
+    """The last sketch; and the most states of a column if the bonds are wide enough for sketches, or else 0."""
 
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         self.certificate = Certificate(matrices, forward)
+        bond, before, after, _ = matrices.layout.shapes.max(axis=0).tolist()
+        self._sketched_states = max(before, after) if bond >= WIDE_BOND else 0
 
     def costs(self, layout: Layout) -> np.ndarray:
         """As ``layout.costs``, for this kind of sweep."""
@@ -41,9 +49,17 @@ class Guide:
 
     def advance(self, block: Block, eps: float, max_rank: int) -> float:
         """Multiply by the next block. Returns the relative error that truncation measured."""
-        wanted = accuracy(eps, max_rank, self.way)
+        rank = rank_of(self.certificate.train)
+        expected = min(rank + _RISE, max_rank)
         # Where the cap binds, every row counts, and compiled code has no SVD to pick them.
-        is_roomy = are_loops_compiled() and rank_of(self.certificate.train) < max_rank
-        with compiled_loops(is_roomy):
-            self.certificate.advance(block, wanted)
-        return wanted.loss()
+        with compiled_loops(are_loops_compiled() and rank < max_rank):
+            while True:
+                if self._sketched_states:
+                    self._sketch = self._sketch.for_rank(expected, self._sketched_states)
+                wanted = accuracy(eps, max_rank, self.way, self._sketch)
+                try:
+                    self.certificate.advance(block, wanted)
+                except NarrowSketchError:
+                    expected = min(2 * expected, max_rank)
+                else:
+                    return wanted.loss()
