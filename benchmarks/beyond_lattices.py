@@ -1,17 +1,20 @@
 """The default call on dense models, parity checks, many labels and formulas, shuffled and on one thread.
 
-``python -m benchmarks.beyond_lattices [PART ...] [--name PATTERN] [--seeds 1] [--effort 1] [--no-ganak]``. The parts
-``labels`` and ``formulas`` need TTZ_HARD_DIR. CPU seconds include those of the model counter's process. The seed sets
-the model where that is random, its shuffling, and the call's ``rng``.
+``python -m benchmarks.beyond_lattices [PART ...] [--name PATTERN] [--seeds 1] [--effort 1] [--no-ganak]``. The files
+of ``labels`` and ``formulas`` need TTZ_HARD_DIR. CPU seconds include those of the model counter's process.
+The seed sets the model where that is random, its shuffling, and the call's ``rng``.
 """
 
 import argparse
 import csv
 import fnmatch
 import functools
+import itertools
 import os
 import sys
 from pathlib import Path
+
+import numpy as np
 
 import ttz
 from benchmarks.atlas import beyond
@@ -42,6 +45,19 @@ def dense():
     }
 
 
+def alignment(seed, markers=30, spots=58):
+    """Match markers to the spots of a second image, keeping the offsets between them. One match has most of Z."""
+    rng = np.random.default_rng(seed)
+    places = 100 * rng.random((spots, 2))
+    seen = rng.permutation(places)[:markers] + 0.7 * rng.normal(size=(markers, 2))
+    offsets, factors = places[:, None] - places, []
+    for i, j in itertools.combinations(range(markers), 2):
+        misfit = np.minimum(0.5 * ((offsets - seen[i] + seen[j]) ** 2).sum(axis=2), 10.0)
+        factors.append(((i, j), np.where(np.eye(spots), -np.inf, -misfit)))
+    factors += [((i,), -((places - seen[i] - 5) ** 2).sum(axis=1) / 800) for i in range(markers)]
+    return ttz.MRF([spots] * markers, factors, log=True), None
+
+
 def hard_models(pattern):
     if "TTZ_HARD_DIR" not in os.environ:
         print("Skipped: TTZ_HARD_DIR does not name the hard models' folder.")
@@ -58,7 +74,7 @@ def hard_models(pattern):
 PARTS = {
     "contraction": contraction,
     "dense": dense,
-    "labels": lambda: hard_models("pdb"),
+    "labels": lambda: {"alignment 30": alignment} | hard_models("pdb"),
     "formulas": lambda: hard_models(".cnf"),
 }
 

@@ -56,6 +56,20 @@ def dense_spins(n, **domain):
     return ttz.SpinModel(np.full(n, 0.1), couplings + couplings.T, **domain)
 
 
+def constraints(n, states, scopes, zeros):
+    """Tables of zeros and ones, which the model counter and the search trees take."""
+    scopes = np.asarray(scopes)
+    tables = 1.0 * (np.random.default_rng(0).random((len(scopes), *[states] * scopes.shape[1])) >= zeros)
+    return ttz.MRF.from_groups([states] * n, [FactorGroup(scopes, tables, np.arange(len(scopes)))], copy=False)
+
+
+def cold_labels(n, states):
+    """A complete graph on which nearly all labels are negligible."""
+    rng, pairs = np.random.default_rng(0), itertools.combinations(range(n), 2)
+    factors = [((v,), -30.0 * n * rng.random(states)) for v in range(n)]
+    return ttz.MRF([states] * n, factors + [(pair, rng.normal(size=(states,) * 2)) for pair in pairs], log=True)
+
+
 SIDES = [[0, 1], [1, 2], [0, 2]]
 SHAPES = {
     "dense-2000": lambda: sherrington_kirkpatrick(2000),
@@ -68,6 +82,12 @@ SHAPES = {
     "variable-5e6": lambda: stacked(1, 5_000_000, [(0,)]),
     "regular-10000": lambda: regular(10_000),
     "clauses-20000": lambda: stacked(20_000, 2, random_scopes(20_000, 80_000, 3), zeros=0.1),
+    "formula-300": lambda: constraints(300, 2, random_scopes(300, 700, 3), 0.1),
+    "formula-20000": lambda: constraints(20_000, 2, random_scopes(20_000, 40_000, 3), 0.05),
+    "constraints-12": lambda: constraints(100, 2, random_scopes(100, 200, 12), 0.1),
+    "constraints-60": lambda: constraints(200, 60, random_scopes(200, 1000, 2), 0.3),
+    "labels-60": lambda: cold_labels(60, 60),
+    "dense-200": lambda: sherrington_kirkpatrick(200),
     "grid-700": lambda: grid(700, J="uniform", h="uniform"),
     "cold-100": lambda: grid(100, J="uniform", h="uniform", beta=30),
     "cube-30": lambda: cube(30, J="uniform"),

@@ -44,6 +44,18 @@ def test_a_mode_that_belief_propagation_misses_is_bounded():
     assert abs(found.log_z - truth) <= 10 * min(found.error_estimate or np.inf, found.width)
 
 
+@pytest.mark.parametrize("spread", [300.0, 1e5])
+def test_negligible_states_are_dropped_before_any_box_is_bounded(spread):
+    """With the larger spread, one state is left. The boxes of the whole model would take several times the effort."""
+    rng, n, states = np.random.default_rng(0), 20, 30
+    left, labels = [2] * 5 + [1] * (n - 5), np.arange(states)
+    factors = [((v,), -spread * ((labels >= left[v]) + labels / 300)) for v in range(n)]
+    factors += [(pair, 0.3 * rng.normal(size=(states,) * 2)) for pair in itertools.combinations(range(n), 2)]
+    rest = ttz.MRF(left, [(scope, table[tuple(slice(left[v]) for v in scope)]) for scope, table in factors], log=True)
+    found = solve_with(LightStates, ttz.MRF([states] * n, factors, log=True), effort=0.002)[0]
+    assert found.lower <= true_log_z(rest) <= found.upper < found.lower + 1e-6
+
+
 def test_few_labels_and_even_weights_are_turned_away():
     for model in (ttz.models.grid(12), labelled(np.random.default_rng(0), 4, 6, 0.0)):
         assert solve_with(LightStates, model)[1] < 0.05

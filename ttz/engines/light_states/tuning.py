@@ -35,3 +35,16 @@ ROUND_SHARE = 0.4
 
 NO_MODE_MISSED = 0.1
 """Under this proved width, the light states' marginals are trusted as the error of the value."""
+
+TRIMMED_LOSS = 0.05
+"""The negligible states may weigh this share of ``tol``, relative to Z."""
+
+MOST_KEPT, NEAR_ENOUGH = 0.5, 1.5
+"""They are dropped only if at most the first share is left, since tables of many shapes are slow. The messages stop
+once the states left are within the second factor of those that a tight bound would leave."""
+
+SLACK_KEPT, PATIENT_SWEEPS, MOST_SWEEPS = 0.7, 12.0, 60.0
+"""They also stop if a step leaves more than this share of the bound's slack, after so many sweeps; and at the last."""
+
+TRIMMING_ROUNDS = 4.0
+"""Once most states look negligible, the forecast of the work to finish is this multiple of the next step's."""
