@@ -13,6 +13,7 @@ from ttz.engines.transfer.layout.cells import afford, build_layout, entries_of
 from ttz.engines.transfer.layout.network import Legs, TableNetwork
 from ttz.engines.transfer.layout.placement import BITS_TOLERANCE, PlacementRules
 from ttz.engines.transfer.layout.survey import Survey
+from ttz.engines.transfer.proof.cell import LEFT, RIGHT
 from ttz.engines.transfer.proof.layout import CellLayout
 from ttz.graph.distributions import sample_of_tables
 from ttz.graph.proof.factor_graph import FactorGraph
@@ -24,9 +25,7 @@ COLUMN_STATES = 8
 MAX_RANK = 4096
 """No sweep uses a higher rank. One core of this rank and of ``COLUMN_STATES`` states takes 1 GB."""
 
-WIDE_BOND = 6
-"""On a bond of so many states, a sweep without a certificate sketches its Gram matrices."""
-
+_WIDE_BOND = 6
 _FLOAT_BYTES = 8
 _BYTES_PER_TABLE_ENTRY = 80
 
@@ -68,11 +67,11 @@ class Layout:
         fixed = np.full(len(left), 26 * prices.CALL)
         quadratic = bond * (states * (12 + 2 * bond) * prices.ENTRY + 4 * left * before * after * right * prices.FLOP)
         cubic = bond * (2.5 * states * prices.FACTOR_FLOP + bond * (states + 4 * bond) * prices.FLOP)
-        self.exact_costs = np.add.reduceat([fixed, quadratic, cubic], block_starts, axis=1).T
-        sketched_quadratic = 4 * bond * states * prices.ENTRY + 6 * left * before * after * right * prices.FLOP
-        sketched_cubic = states * (12 * bond * prices.FLOP + 8 * prices.FACTOR_FLOP)
-        cheaper = np.where(bond >= WIDE_BOND, [sketched_quadratic, sketched_cubic], [quadratic, cubic])
-        self.costs = np.add.reduceat([fixed, *cheaper], block_starts, axis=1).T
+        self.costs = self.exact_costs = np.add.reduceat([fixed, quadratic, cubic], block_starts, axis=1).T
+        if has_wide_bonds(cell_layout.shapes):
+            quadratic = 4 * bond * states * prices.ENTRY + 6 * left * before * after * right * prices.FLOP
+            cubic = states * (12 * bond * prices.FLOP + 8 * prices.FACTOR_FLOP)
+            self.costs = np.add.reduceat([fixed, quadratic, cubic], block_starts, axis=1).T
         self._total_costs = self.costs.sum(axis=0).tolist()
 
         entries = sum(len(kind.cells) * entries_of(kind.wiring) for kind in cell_layout.kinds)
@@ -99,6 +98,11 @@ class Layout:
         """The largest rank at which a sweep fits in ``memory`` bytes. With ``keep``, it stores all its trains."""
         per_rank_squared = self._working_bytes + (self._all_trains_bytes if keep else 0.0)
         return max(int(math.sqrt(min(memory / per_rank_squared, MAX_RANK**2))), 1)
+
+
+def has_wide_bonds(shapes: np.ndarray) -> bool:
+    """Whether most of these cells have so wide a bond that a sweep with no certificate sketches its Gram matrices."""
+    return 2 * np.count_nonzero(np.maximum(shapes[:, LEFT], shapes[:, RIGHT]) >= _WIDE_BOND) > len(shapes)
 
 
 def price(costs: list[float], rank: float) -> float:

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ttz.engines.transfer.layout.sweep_layout import WIDE_BOND, Layout
+from ttz.engines.transfer.layout.sweep_layout import Layout, has_wide_bonds
+from ttz.engines.transfer.proof.cell import AFTER, BEFORE
 from ttz.engines.transfer.proof.certificate import Certificate
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.engines.transfer.sweep.trains import rank_of
@@ -36,8 +37,9 @@ class Guide:
 
     def __init__(self, matrices: Matrices, forward: bool) -> None:
         self.certificate = Certificate(matrices, forward)
-        bond, before, after, _ = matrices.layout.shapes.max(axis=0).tolist()
-        self._sketched_states = max(before, after) if bond >= WIDE_BOND else 0
+        shapes = matrices.layout.shapes
+        if has_wide_bonds(shapes):
+            self._sketched_states = int(shapes[:, [BEFORE, AFTER]].max())
 
     def costs(self, layout: Layout) -> np.ndarray:
         """As ``layout.costs``, for this kind of sweep."""
