@@ -367,3 +367,13 @@ def test_a_plan_can_be_pickled_and_used_while_other_threads_use_it():
         assert future.result().log_z == pytest.approx(float(true_log_z(model)))
     for copy in copies:
         assert pickle.loads(copy).partition_function(models[0]).log_z == pytest.approx(futures[0].result().log_z)
+
+
+def test_members_of_a_wide_lattice_get_the_marginals_of_single_calls():
+    members = [ttz.models.grid(24, J="uniform", h="uniform", rng=seed) for seed in range(2)]
+    tables = [np.stack([member.groups[g].tables for member in members]) for g in range(2)]
+    found = ttz.prepare(members[0], "tt", tol=1e-7, threads=1).log_z(tables, gradient=True)
+    for k, member in enumerate(members):
+        alone = ttz.marginals(member, "tt", tol=1e-7).factors
+        for group, gradient in zip(member.groups, found.gradient, strict=True):
+            np.testing.assert_allclose(gradient[k], [alone[i] for i in group.index], atol=1e-6)

@@ -40,7 +40,8 @@ class _SharedCounts:
     def remove(self, cap: int) -> None:
         with self._lock:
             self._caps.remove(cap)
-            self._apply()
+            if cap not in self._caps:
+                self._apply()
 
     def uncapped(self) -> list[int]:
         with self._lock:

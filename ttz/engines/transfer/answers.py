@@ -44,7 +44,8 @@ class Source(NamedTuple):
 def marginals_offer(context: Context, source: Source, take: Take) -> Offer[Beliefs]:
     """Marginals from a sweep each way. ``take`` adds a pass to the evidence, and returns the finding."""
     budget, mirrored = context.budget, source.gauged.matrices.mirror_orders() is not None
-    gauged, eps = replace(source.gauged, max_rank=_rank(context, source.gauged, mirrored)), _eps(context, source)
+    gauged = replace(source.gauged, max_rank=_rank(context, source.gauged, mirrored))
+    eps = _eps(context, source, tuning.WARM_MARGINAL_ACCURACY if context.is_warm_lattice else tuning.MARGINAL_ACCURACY)
     kept = {sweep.forward: sweep for sweep in source.sweeps if _serves(sweep, eps, context)}
     missing = int(not kept) if mirrored else 2 - len(kept)
     rank = _expected_rank(source, gauged, eps)
@@ -71,7 +72,7 @@ def marginals_offer(context: Context, source: Source, take: Take) -> Offer[Belie
 
 def samples_offer(context: Context, source: Source, take: Take, count: int, known: Known) -> Offer[Draws]:
     """Samples from the trains of one backward sweep."""
-    budget, options, eps = context.budget, context.options, _eps(context, source)
+    budget, options, eps = context.budget, context.options, _eps(context, source, tuning.MARGINAL_ACCURACY)
     gauged = replace(source.gauged, max_rank=_rank(context, source.gauged, mirrored=True))
     drawing = Drawing(gauged.layout.cells, count, budget.memory)
     kept = next((sweep for sweep in source.sweeps if not sweep.forward and _serves(sweep, eps, context)), None)
@@ -107,12 +108,12 @@ def _weight_spread(last: Summary | None) -> float:
     return math.inf if last.largest_loss > _POOR_LOSS else 10 * last.layout.cells.n_blocks * last.loss**2
 
 
-def _eps(context: Context, source: Source) -> float:
+def _eps(context: Context, source: Source, share_of_tol: float) -> float:
     if context.options.eps is not None:
         return context.options.eps
     summary = source.summary
     log_mismatch = summary.log_mismatch if summary is not None and summary.two_way else source.gauged.log_mismatch
-    eps = tuning.MARGINAL_ACCURACY * context.tol * math.exp(-min(log_mismatch, 40))
+    eps = share_of_tol * context.tol * math.exp(-min(log_mismatch, 40))
     return clip_eps(eps, 1e-12 if context.is_small else 1e-3)
 
 

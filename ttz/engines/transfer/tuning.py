@@ -172,6 +172,10 @@ MARGINAL_ACCURACY = 0.1
 """Marginals and samples come from trains whose truncation errors are this share of ``tol``. An error that hardly moves
 Z can still move a marginal. It trades time for that error. Set on ``python -m benchmarks.gradients``."""
 
+WARM_MARGINAL_ACCURACY = 0.5
+"""The same for the marginals of a warm lattice, which move by a tenth of a truncation error or less. Set on square and
+triangular glasses, random fields and Potts models."""
+
 VALUE_AIM = 0.25
 """A pass for the value aims at this share of the goal. More saves rank, and more often costs a second pass."""
 

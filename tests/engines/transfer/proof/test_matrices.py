@@ -21,7 +21,9 @@ from ttz.engines.transfer.proof.cell import Wiring, contract
 from ttz.engines.transfer.proof.layout import CellKind, CellLayout
 from ttz.engines.transfer.proof.matrices import GAUGE_BITS, Matrices
 from ttz.engines.transfer.proof.tables import LogTables, Recipe, WeightTables
+from ttz.engines.transfer.proof.terms import cores_by_terms, terms_of
 from ttz.graph.proof.factor_graph import FactorGraph
+from ttz.tt.proof.loops import compiled_loops
 
 SEEDS = st.integers(0, 2**32)
 QUICK = settings(max_examples=60, derandomize=True, deadline=None)
@@ -149,6 +151,26 @@ def test_matrices_of_a_warm_model_are_accurate_in_any_layout(seed):
     matrices, truth = Matrices(layout, tables.weights()), true_z(graph)
     assert matrices.error < 1e-12
     assert abs(z_of_blocks(matrices) - truth) <= 1e-12 * truth.upper()
+
+
+@QUICK
+@given(SEEDS)
+def test_listed_products_give_the_same_cores(seed):
+    """(M7), by the compiled loop. Its product is also checked against the true Z."""
+    rng = np.random.default_rng(seed)
+    graph = small_graph(rng, 1.0)
+    network, layout = random_proposal(graph, rng)
+    tables = LogTables(graph, network.recipes)
+    for s, axis in network.splits:
+        tables.split(s, axis)
+    matrices, truth = Matrices(layout, tables.weights()), true_z(graph)
+    with compiled_loops(True):
+        assert abs(z_of_blocks(matrices) - truth) <= 1e-12 * truth.upper()
+        for kind in layout.kinds:
+            if (terms := terms_of(kind.wiring)) is not None:
+                expected = kind.wiring.cores(matrices.tables_of(kind), len(kind.cells))
+                found = cores_by_terms(terms, matrices.flat_stacks, kind.rows)
+                np.testing.assert_allclose(found.reshape(expected.shape), expected, rtol=1e-13)
 
 
 @settings(QUICK, max_examples=150)

@@ -1,6 +1,7 @@
 """The TT-matrices of a layout's blocks. Their product is Z: docs/proofs/matrices.md, (M9) to (M11)."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from ttz.core.proof.floats import SLACK, UNIT
 from ttz.engines.transfer.proof.cell import AFTER, BEFORE
 from ttz.engines.transfer.proof.layout import CellKind, CellLayout
 from ttz.engines.transfer.proof.tables import WeightTables
+from ttz.engines.transfer.proof.terms import FlatStacks, cores_by_terms, flattened, terms_of
 
 GAUGE_BITS = 200
 """Gauge weights lie between 2**-GAUGE_BITS and 1."""
@@ -63,6 +65,10 @@ class Matrices:
             if start < stop:
                 yield CellKind(wiring, cells[start:stop], rows[start:stop], names[start:stop])
 
+    @cached_property
+    def flat_stacks(self) -> FlatStacks:
+        return flattened(self.tables.stacks)
+
     def tables_of(self, kind: CellKind) -> list[np.ndarray]:
         return [self.tables.stacks[s].take(kind.rows[:, t], axis=-1) for t, (s, _) in enumerate(kind.wiring.tables)]
 
@@ -76,11 +82,14 @@ class Matrices:
 
     def _cores(self, kind: CellKind) -> tuple[np.ndarray, list[int]]:
         """These cells' cores, and the power of two that was taken out of each, (M10)."""
-        cores = kind.wiring.cores(self.tables_of(kind), len(kind.cells))
+        if (terms := terms_of(kind.wiring)) is None:
+            cores = kind.wiring.cores(self.tables_of(kind), len(kind.cells))
+        else:
+            cores = cores_by_terms(terms, self.flat_stacks, kind.rows).reshape(*kind.wiring.shape, -1)
         room = _MAX_GAIN_BITS - kind.wiring.term_bits
         if self.gauge is not None:
             cores *= (factors := self.gauge_factors(kind))
             room = room - np.maximum(np.frexp(factors.max(axis=(0, 1, 2)))[1], 0)
         exponents = np.maximum(np.frexp(cores.max(axis=(0, 1, 2, 3)))[1], -room)
         cores *= np.ldexp(1.0, -exponents)
-        return np.moveaxis(cores, -1, 0).copy(), exponents.tolist()
+        return cores.transpose(4, 0, 1, 2, 3).copy(), exponents.tolist()
