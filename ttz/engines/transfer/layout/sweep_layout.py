@@ -102,7 +102,7 @@ class Layout:
 
 def has_wide_bonds(shapes: np.ndarray) -> bool:
     """Whether most of these cells have so wide a bond that a sweep with no certificate sketches its Gram matrices."""
-    return 2 * np.count_nonzero(np.maximum(shapes[:, LEFT], shapes[:, RIGHT]) >= _WIDE_BOND) > len(shapes)
+    return bool(2 * np.count_nonzero(np.maximum(shapes[:, LEFT], shapes[:, RIGHT]) >= _WIDE_BOND) > len(shapes))
 
 
 def price(costs: list[float], rank: float) -> float:
