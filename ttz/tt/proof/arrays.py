@@ -165,5 +165,8 @@ def _largest_ratios(stack: np.ndarray, divisors: np.ndarray) -> np.ndarray:
 
 @compiled_as(_largest_ratios)
 def largest_ratios(stack: np.ndarray, divisors: np.ndarray) -> np.ndarray:
-    """The largest, entry by entry, of a stack of positive matrices whose rows are each divided by a positive number."""
+    """The largest, entry by entry, of a stack of positive matrices whose rows are each divided by a positive number.
+
+    All must be finite, and so must the divisors' reciprocals. A ratio may meet two roundings.
+    """
     return (stack / divisors[:, :, None]).max(axis=0)

@@ -3,6 +3,7 @@
 import inspect
 import sys
 import threading
+import time
 import zlib
 from collections.abc import Callable
 from functools import cache, wraps
@@ -15,12 +16,14 @@ import numpy as np
 from numba.extending import overload, overload_method, register_jitable
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from ttz.tt.proof.loops import MARKED
+from ttz.tt.proof.loops import LOADED, MARKED
 
 _MOST_ARRAYS, _MOST_MEAN_ENTRIES = 4096, 4096
 """With longer lists, a sum of exponents might not fit in the 32 bits of ``ldexp``. On larger arrays, LAPACK wins."""
 
-_AS_WRITTEN: Any = {"error_model": "numpy"}
+_AS_WRITTEN: Any = {"error_model": "numpy", "fastmath": False}
+"""Without its own ``fastmath``, a function would inherit its caller's."""
+
 _IN_ANY_ORDER = _AS_WRITTEN | {"fastmath": {"reassoc", "contract"}}
 """The spelled-out operations may add up their terms in any order, and fuse a product with a sum, as BLAS may."""
 
@@ -33,6 +36,8 @@ def run_compiled(function: Callable[..., Any], axes: tuple[int, ...], arguments:
 
     Numba takes a list fastest as all its entries, all its shapes, and a tuple as long as one shape.
     """
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return function(*arguments)
     packed = []
     for count, arrays in zip(axes, arguments, strict=False):
         entries = np.frombuffer(bytearray().join([np.ascontiguousarray(array, float) for array in arrays]))  # type: ignore[misc]
@@ -49,21 +54,27 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     with _LOCK:
         for marked in [marked for marked in MARKED if marked not in _REGISTERED]:
             _register(marked)
-    entry, digest = getattr(sys.modules[function.__module__], function.__name__), _digest(inspect.getfile(function))
+    entry, paths = getattr(sys.modules[function.__module__], function.__name__), _sources(inspect.getfile(function))
+    digest = zlib.crc32(b"".join(path.read_bytes() for path in paths))
 
     def call(packed: tuple[Any, ...], others: tuple[Any, ...]) -> Any:
         assert digest >= 0
         return entry(*(_unpacked(packed) + others))
 
     call.__qualname__ = function.__name__
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(call)
+    return numba.njit(cache=_are_as_loaded(paths), nogil=True, **_AS_WRITTEN)(call)
 
 
-def _digest(own: str) -> int:
-    """Of the source that a loop may reach: its ``own`` file, the algebra of trains, and proof code."""
+def _sources(own: str) -> list[Path]:
+    """The source that a loop may reach: its ``own`` file, the algebra of trains, and proof code."""
     root = Path(__file__).parents[2]
     paths = [Path(own), *root.glob("tt/**/*.py"), *root.glob("core/proof/*.py"), *root.glob("*/transfer/proof/*.py")]
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(paths)))
+    return sorted(paths)
+
+
+def _are_as_loaded(paths: list[Path]) -> bool:
+    """After an edit or an upgrade under a running process, its old code must not be cached as that of the new files."""
+    return not any(LOADED <= path.stat().st_mtime <= time.time() for path in paths)
 
 
 def _register(marked: Any) -> None:

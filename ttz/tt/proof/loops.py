@@ -4,6 +4,7 @@ At low rank NumPy's calls cost several times their arithmetic. Loading numba tak
 for it, by :func:`compiled_loops`. The decorators here only mark the code; ``compiler.py`` alone imports numba.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +15,9 @@ Marked = TypeVar("Marked", bound=Callable[..., Any])
 
 MARKED: dict[Callable[..., Any], Callable[..., Any]] = {}
 """Each function or class of named tuples that compiled code may use, with what is compiled in its place."""
+
+LOADED = time.time()
+"""No marked code was read before this time."""
 
 _IS_COMPILED = ContextVar("is_compiled", default=False)
 

@@ -18,7 +18,7 @@ from ttz.tt.proof.loops import compilable
 LARGEST = 2.0**12
 """No entry of a train's core, of its tail or of a basis may exceed this in size."""
 
-_MAX_EXPONENT = 2**34
+MAX_EXPONENT = 2**34
 """Up to here, the rounding of a few sums of logs is within ``SLACK``."""
 
 compilable(check)
@@ -132,5 +132,5 @@ def multiply(
         if record is not None:
             record.__call__(k, Step(sites[k], carried, unrounded, after, rows, exponent))
         carried, exponent = scaled(after, exponent)
-    check(abs(exponent) <= _MAX_EXPONENT, "the product is out of range")
+    check(abs(exponent) <= MAX_EXPONENT, "the product is out of range")
     return cores, carried[0], exponent

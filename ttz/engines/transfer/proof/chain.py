@@ -15,7 +15,7 @@ from ttz.engines.transfer.proof.certificate import lifted
 from ttz.engines.transfer.proof.matrices import Block, Matrices
 from ttz.tt.proof.arrays import dot_each, largest_ratios, permuted, weighed_copies
 from ttz.tt.proof.loops import compilable, loop
-from ttz.tt.proof.product import scaled
+from ttz.tt.proof.product import MAX_EXPONENT, scaled
 from ttz.tt.proof.residual import TINY
 
 _FLOOR = 2.0**-300
@@ -23,26 +23,29 @@ _FLOOR = 2.0**-300
 
 
 class Chain:
-    """Sweeps forward with windows of at most so many ``states``, or of one column.
+    """Sweeps forward. After each core, it cuts the window back to so many ``states``, or to one column.
 
-    The chain is 2**``exponent`` times the product of its ``tables``, one for each column that has modes. A table has a
-    row for each state of its window, and a column for each state of its own. ``log2_exact`` bounds the norm of the
-    exact product at each cut so far, (C4).
+    The chain is ``scale * 2**exponent`` times the product of its ``tables``, one for each column that has modes. A
+    table has a row for each state of its window, and a column for each state of its own. ``log2_exact`` bounds the norm
+    of the exact product at each cut so far, (C4).
     """
 
     forward = True
 
     def __init__(self, matrices: Matrices, states: int) -> None:
-        self.matrices, self.states, self.exponent = matrices, int(states), 0.0
+        self.matrices, self.states = matrices, int(states)
+        self.scale, self.exponent = 1.0, 0
         self.tables: list[np.ndarray] = []
         self.log2_exact: list[float] = []
 
     def advance(self, block: Block) -> None:
+        """Multiply by the next block. If that raises, the chain is as it was."""
         check(block.origin == (self.matrices.token, len(self.log2_exact)), "a block is out of turn")
-        self.tables, shift = _next_tables(self.tables, block.cores, self.states)
-        self.exponent += block.exponent + shift
-        allowance = (len(self.log2_exact) + 1) * math.log2(SLACK)
-        self.log2_exact.append(log2_norm(self.tables, 2) + self.exponent + allowance)
+        tables, scale, shift = _next_tables(self.tables, block.cores, self.scale, self.states)
+        exponent = self.exponent + block.exponent + shift
+        check(abs(exponent) <= MAX_EXPONENT, "the product is out of range")
+        self.log2_exact.append(log2_norm(tables, 2) + math.log2(SLACK * scale) + exponent)
+        self.tables, self.scale, self.exponent = tables, scale, exponent
 
     def interval(self) -> Interval:
         """After the last block, an upper bound on the model's ln Z."""
@@ -52,14 +55,16 @@ class Chain:
 
 
 @loop(2, 4)
-def _next_tables(tables: list[np.ndarray], cores: list[np.ndarray], states: int) -> tuple[list[np.ndarray], float]:
-    """Tables whose product, times 2 to a power, lies above that of these tables and a block's cores, (C1) to (C3).
+def _next_tables(
+    tables: list[np.ndarray], cores: list[np.ndarray], scale: float, states: int
+) -> tuple[list[np.ndarray], float, int]:
+    """The tables, scale and exponent of a chain above the product of this one and a block's cores, (C1) to (C3).
 
     From the right end on, ``carried`` has a row for each state of the old window and of the block's bond, and a column
     for each state of the new ``window``, whose columns' sizes are listed from the right.
     """
     found, window, left = [], [], len(tables)
-    carried, exponent = np.ones((tables[-1].shape[1] if left else 1, 1)), 0
+    carried, exponent = np.full((tables[-1].shape[1] if left else 1, 1), scale), 0
     for k in range(len(cores) - 1, -1, -1):
         s, m, n, s2 = cores[k].shape
         width = carried.shape[1]
@@ -77,7 +82,7 @@ def _next_tables(tables: list[np.ndarray], cores: list[np.ndarray], states: int)
             found.append(largest_ratios(carried.reshape(len(carried), -1, last), sums))
             carried = sums
         carried, exponent = scaled(carried, exponent)
-    return found[::-1], math.log2(carried[0, 0]) + exponent
+    return found[::-1], float(carried[0, 0]), exponent
 
 
 @compilable
