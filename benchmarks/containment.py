@@ -2,7 +2,7 @@
 
 Each random model is solved by ``exact``, ``auto`` and ``tt`` at ``tol=1e-8``, and by ``tt`` with random ``eps``,
 ``max_rank``, gauge, order and certificate. With ``--alone`` it is solved only by the named certificates, by default the
-envelope and block norms, at ranks low enough to truncate; and every fifth model is then a uniform lattice.
+chain, the envelope and block norms, at ranks low enough to truncate; and every fifth model is then a uniform lattice.
 The truth is elimination in extended precision. Exits with 1 on any miss.
 
 ``auto`` solves such small models before it tries most of its engines. So ``--engines [NAME ...]`` runs each of those by
@@ -88,7 +88,7 @@ def check_engines(count, names, workers):
 def main(count, alone, engines, workers):
     if engines is not None:
         return check_engines(count, engines or list(SUITED), workers)
-    alone = ["envelope", "block_norms"] if alone == [] else alone
+    alone = ["chain", "envelope", "block_norms"] if alone == [] else alone
     runs, faults, widest_warm = defaultdict(list), [], 0.0
     with ProcessPoolExecutor(workers) as pool:
         for seed, calls in enumerate(pool.map(partial(check, alone=alone), range(count), chunksize=50)):

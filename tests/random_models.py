@@ -67,7 +67,7 @@ def random_tt_options(rng):
     if rng.random() < 0.3:
         del options[rng.choice(list(options))]
     return options | {
-        "certificate": str(rng.choice(["auto", "padded", "entrywise", "envelope", "block_norms"])),
+        "certificate": str(rng.choice(["auto", "chain", "padded", "entrywise", "envelope", "block_norms"])),
         "gauge": str(rng.choice(["auto", "auto", "none", "even", "bp", "balanced"])),
         "order": str(rng.choice(["auto", "auto", "given"])),
         "rounding": str(rng.choice(["block", "block", "variable"])),
