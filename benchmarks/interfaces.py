@@ -187,7 +187,9 @@ def files():
             return np.array(large.read_text().split()[1:], dtype=float)
 
         def python(*arguments):
-            return partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
+            """The first run leaves the bytecode that an installed package has."""
+            cached = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+            return partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True, env=cached)
 
         yield "`read_model`, a grid of 100", partial(ttz.read_model, large), "splitting into floats", split, 2.0
         start = python("-c", "import numpy, scipy.linalg, scipy.sparse")

@@ -1,5 +1,6 @@
 """The ``ttz`` command."""
 
+import gc
 import io
 import os
 import signal
@@ -20,6 +21,8 @@ BAD_INPUT, OVER_BUDGET, INTERRUPTED, CLOSED_PIPE = 1, 3, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Bad input is one line on stderr."""
+    if argv is None:  # the process is ours, and collecting the imported modules would take a quarter of a short run
+        gc.freeze()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show must not cost a result

@@ -35,7 +35,7 @@ class ColdSweep(Maximiser):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         outline = problem.outline
-        self._doublings, self._is_succeeding = 0, True
+        self._doublings, self._is_succeeding = 0, outline.thickness <= tuning.THIN_SURFACE or problem.by_name
         self._work = (
             max(tuning.SWEEP_WORK_PER_VARIABLE * outline.free, 0.1) if outline.is_surface or problem.by_name else 0.0
         )

@@ -42,3 +42,6 @@ TIE_BREAKING = 1e-3
 
 HOPEFUL_FILL = 10.0
 """The relaxation is forecast to close its gap while its fill is less. More starves the searches on cubes."""
+
+THIN_SURFACE = 5.0
+"""The first cold sweep is forecast to succeed only up to this thickness: on planes and tori, and on few cubes."""
