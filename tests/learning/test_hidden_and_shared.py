@@ -68,6 +68,16 @@ def route(request, monkeypatch):
         monkeypatch.setattr(ttz.learning.hidden, "PIECE", 150)
 
 
+@pytest.mark.parametrize("method", ["auto", "exact"])
+def test_a_small_field_has_the_optimum_of_enumeration_whether_listed_or_contracted(method):
+    rng, edges = np.random.default_rng(0), lattice_edges((2, 3))
+    states, table = ising_statistics(6, edges)
+    data = states[rng.choice(64, 40)]
+    best, _ = optimum([(table, agrees(states, row)) for row in data], 0.1)
+    found = ttz.fit(LogLinear.ising(6, edges), data, method=method, l2=0.1)
+    assert found.converged and np.abs(found.weights - best).max() < 1e-4
+
+
 @pytest.mark.slow
 def test_hidden_labels_in_a_conditional_field(route):
     states, features = examples(24)
@@ -208,10 +218,10 @@ class Clock:
 
 def test_time_limit_covers_the_whole_fit(monkeypatch):
     clock = Clock(monkeypatch)
-    found = ttz.fit(FAMILY, *examples(30), l2=0.1, time_limit=4.5)
+    found = ttz.fit(FAMILY, *examples(30), method="exact", l2=0.1, time_limit=4.5)
     assert clock.now == 5 and not found.converged and 1 <= found.iterations <= 3
     assert found.log_likelihood.lower > -math.log(36)
-    nothing = ttz.fit(FAMILY, *examples(30), time_limit=0.5)
+    nothing = ttz.fit(FAMILY, *examples(30), method="exact", time_limit=0.5)
     assert (nothing.converged, nothing.gradient, nothing.iterations) == (False, math.inf, 0)
 
 

@@ -20,6 +20,7 @@ from ttz.core.budget import Budget
 from ttz.engines.contraction.steering.search import rough_work
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.learning.data import EXAMPLES, PIECE, ExampleBatch
+from ttz.learning.listing import ListedParts, engine_work, state_places
 from ttz.learning.proof.layout import HIDDEN, Layout
 from ttz.models.mrf import MRF, FactorGroup
 
@@ -35,23 +36,6 @@ class LargeParts(NamedTuple):
     structure: MRF
     places: np.ndarray
     counts: np.ndarray
-
-
-class ListedParts(NamedTuple):
-    """A row of ``terms`` adds up a joint state. Part p begins at row ``starts[p]``, and occurs ``counts[p]`` times."""
-
-    terms: scipy.sparse.csr_array
-    starts: np.ndarray
-    counts: np.ndarray
-
-    def log_sum(self, entries: np.ndarray) -> tuple[float, np.ndarray]:
-        """The parts' total ln Z, and its gradient in the flat ``entries``."""
-        log_weights, sizes = self.terms @ entries, np.diff(self.starts, append=self.terms.shape[0])
-        tops = np.maximum.reduceat(log_weights, self.starts)
-        weights = np.exp(log_weights - np.repeat(tops, sizes))
-        totals = np.add.reduceat(weights, self.starts)
-        shares = weights * np.repeat(self.counts / totals, sizes)
-        return float(self.counts @ (tops + np.log(totals))), self.terms.T @ shares
 
 
 class ShownWeights:
@@ -86,7 +70,7 @@ class ShownWeights:
             n_states = math.prod(layout.cardinalities[variables].tolist())
             parts.append((variables, examples, own, n_states))
             if n_states > _FEW_STATES and n_states * len(own) * len(examples) > _FEW_TERMS:
-                together[examples] |= len(examples) * self._member_work < (1000 + 60 * len(own)) * prices.CALL
+                together[examples] |= len(examples) * self._member_work < engine_work(len(own))
         together &= self._budget.can_keep(8 * layout.size * together.sum())
         for variables, examples, own, n_states in parts:
             if len(examples := examples[~together[examples]]):
@@ -125,9 +109,7 @@ class ShownWeights:
             self.large.append(LargeParts(self._numbered, *_distinct_rows(places)))
 
     def _list(self, variables: np.ndarray, own: np.ndarray, firsts: np.ndarray, counts: np.ndarray) -> None:
-        layout = self._layout
-        steps = np.einsum("fav,fa->vf", layout.scopes[own, :, None] == variables, layout.strides[own])
-        offsets = np.indices(layout.cardinalities[variables]).reshape(len(variables), -1).T @ steps
+        offsets = state_places(self._layout, variables, own)
         self._budget.keep("listing the hidden states", 12 * len(firsts) * (offsets.size + len(offsets)))
         self._waiting.append((firsts[:, None, :] + offsets, counts))
         self._n_waiting += len(firsts) * offsets.size
@@ -135,16 +117,8 @@ class ShownWeights:
             self._flush()
 
     def _flush(self) -> None:
-        """Join the waiting lists, each of shape (parts, joint states, factors), into one matrix."""
-        if not self._waiting:
-            return
-        lists, counts = zip(*self._waiting, strict=True)
-        n_parts, n_states, n_factors = np.array([terms.shape for terms in lists]).T
-        ends = np.cumsum(np.r_[0, np.repeat(n_factors, n_parts * n_states)], dtype=np.int32)
-        places = np.concatenate([terms.ravel() for terms in lists], dtype=np.int32)
-        terms = scipy.sparse.csr_array((np.ones(len(places)), places, ends), shape=(len(ends) - 1, self._width))
-        sizes = np.repeat(n_states, n_parts)
-        self.listed.append(ListedParts(terms, np.cumsum(sizes) - sizes, np.concatenate(counts)))
+        if self._waiting:
+            self.listed.append(ListedParts(self._waiting, self._width))
         self._waiting, self._n_waiting = [], 0
 
     def _keep_large(self, variables: np.ndarray, own: np.ndarray, firsts: np.ndarray, counts: np.ndarray) -> None:

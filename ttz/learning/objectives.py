@@ -10,7 +10,8 @@ import scipy.sparse
 from ttz.core.budget import Budget, BudgetError
 from ttz.engines.solver import Solver
 from ttz.learning.data import EXAMPLES, ExampleBatch, Examples
-from ttz.learning.hidden import LargeParts, ListedParts, ShownWeights
+from ttz.learning.hidden import LargeParts, ShownWeights
+from ttz.learning.listing import ListedParts, listed_models
 from ttz.learning.sums import LEAST_WORK, log_partitions
 from ttz.models.mrf import MRF
 
@@ -33,14 +34,15 @@ class NegativeLogLikelihood:
         self._count, self._solver, self._budget = examples.count, solver, solver.budget
         self._shares_time = solver.budget.timed
         self._observed = np.zeros(examples.index.size)
-        self._batches: list[tuple[ExampleBatch, MRF, list[ListedParts], list[LargeParts]]] = []
+        self._batches: list[tuple[ExampleBatch, MRF | ListedParts, list[ListedParts], list[LargeParts]]] = []
         structures = {}
         for batch in examples.batches:
             shown, layout = ShownWeights(batch, solver.budget), batch.family.layout
             batch.pull_back(shown.counts, self._observed)
             if layout not in structures:
                 structures[layout] = layout.model(np.zeros(layout.size))
-            self._batches.append((batch, structures[layout], shown.listed, shown.large))
+            listed = listed_models(batch, solver.budget) if solver.method.name == "auto" else None
+            self._batches.append((batch, listed or structures[layout], shown.listed, shown.large))
         self._n_models = sum(len(batch.inputs) for batch in examples.batches)
 
     def __call__(self, weights: np.ndarray) -> Loss:
@@ -60,9 +62,11 @@ class NegativeLogLikelihood:
             batch.pull_back(by_entry, gradient)
         return Loss(value / self._count, gradient / self._count, solved)
 
-    def _log_z(self, structure: MRF, rows: np.ndarray, counts: np.ndarray) -> Loss:
+    def _log_z(self, structure: MRF | ListedParts, rows: np.ndarray, counts: np.ndarray) -> Loss:
         """The sum of ``counts`` times ln Z of each row of log tables, with its gradient in the rows."""
         self._budget.check_time(EXAMPLES)
+        if isinstance(structure, ListedParts):
+            return Loss(*structure.log_sum(rows.ravel()))
         share = len(rows) * max(self._budget.total / (_LEAST_STEPS * self._n_models), LEAST_WORK)
         try:
             found = log_partitions(
