@@ -19,6 +19,7 @@ from ttz.core.result import Result
 from ttz.engines.solver import copy_cost
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.proof.states import state_offsets
+from ttz.graph.recall import with_recall
 from ttz.models.checks import MAX_ARITY
 from ttz.models.mrf import MRF, FactorGroup
 from ttz.models.spin import SpinModel
@@ -145,7 +146,9 @@ def _by_chain_rule(
         solver.require_time("this joint marginal", len(found), runs)
         if runs > _MOST_RUNS:
             forecast.require(len(found))
-        graph = FactorGraph.from_model(model.with_evidence(given, by_number=True)) if given else prepared.graph
+        graph = prepared.graph
+        if given:
+            [graph] = with_recall(graph.plans, [FactorGraph.from_model(model.with_evidence(given, by_number=True))])
         beliefs = solver.beliefs(graph, _TRIAL_SHARE if runs > _MOST_RUNS else 1 / (runs - len(found)))
         if given and beliefs.estimate.upper == -math.inf:
             continue

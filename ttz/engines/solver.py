@@ -19,6 +19,7 @@ from ttz.core.explain import step_entry
 from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.contraction.steering.execute import run_exact
+from ttz.engines.contraction.steering.guess import guess_from_cut
 from ttz.engines.contraction.steering.members import MemberPlans, contract_members
 from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP, ContractionPlan
 from ttz.engines.contraction.steering.planning import details_of
@@ -26,6 +27,7 @@ from ttz.engines.contraction.steering.search import rough_work
 from ttz.engines.method import Method
 from ttz.engines.scheduler.call import SOURCES
 from ttz.graph.distributions import variable_marginals
+from ttz.graph.outline import outline_of
 from ttz.graph.proof.factor_graph import Beliefs, FactorGraph
 from ttz.graph.recall import forget_hints
 
@@ -36,8 +38,8 @@ _PLANNING_SHARE = 0.25
 """The most of the budget that goes on looking for a direct contraction."""
 _LOOK_WORK, _SEARCH_WORK = 1.0, 0.3
 """Nominal seconds to price a plain order, and to search for a better one."""
-_SEARCH_GAIN = 30
-"""A search seldom makes a plain order cheaper by more than this factor."""
+_SEARCH_GAIN, _GUESS_GAIN = 30, 4
+"""A search seldom beats a plain order, or the guess from a lattice's cut, by more than these factors."""
 _CHAIN_LINKS, _LONG_CHAIN = 1.2, 500
 """A graph with fewer links for each variable, and more tables, is simplified away faster than it is contracted."""
 _FEW_MEMBERS = 8
@@ -199,11 +201,12 @@ def _search_direct_plans(graph: FactorGraph, budget: Budget) -> MemberPlans | No
     """A contraction that takes no longer than the method would need to simplify the graph and plan for it."""
     quick = 1.5 * SECONDS_TO_PLAN_STEP * graph.n_factors + 5000 * prices.CALL
     with budget.at_most(_LOOK_WORK):
+        if guess_from_cut(graph, outline_of(graph, budget)) > _GUESS_GAIN * quick:
+            return None
         if not rough_work(graph, budget) < _SEARCH_GAIN * quick:
             return None
     with budget.at_most(_SEARCH_WORK + 2 * quick):
-        plans = MemberPlans.search(graph, budget)
-    return plans if plans is not None and plans.single.work <= quick else None
+        return MemberPlans.search(graph, budget, quick)
 
 
 def _is_long_chain(graph: FactorGraph) -> bool:

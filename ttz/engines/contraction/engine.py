@@ -7,11 +7,13 @@ from dataclasses import replace
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.contraction import method
 from ttz.engines.contraction.steering import tuning
-from ttz.engines.contraction.steering.guess import guess_from_cut
+from ttz.engines.contraction.steering.guess import guess_from_cut, may_simplify
 from ttz.engines.contraction.steering.plan import SECONDS_TO_PLAN_STEP
 from ttz.engines.contraction.steering.planner import Planner
 from ttz.engines.protocol import Answer, Draws, Engine, Offer, Problem, Step
+from ttz.graph.outline import FEW_TABLES
 from ttz.graph.proof.factor_graph import Beliefs
+from ttz.graph.reduce import simplify
 
 _ANSWER_PASSES = 3.0
 """Marginals take a pass each way, and the way back is twice the work."""
@@ -26,14 +28,20 @@ class Contraction(Engine):
         super().__init__(problem)
         self._planner: Planner | None = None
         self._searching, self._contracted, self._is_trellis = True, False, False
+        self._has_offered = False
         self._trellis_work: float | None = None
         self._guess = guess_from_cut(problem.graph, problem.outline)
+        self._only_merges = self._gains_little_by_simplifying()
 
     def steps(self) -> Iterator[Step]:
         planner, simplification = self._planner, self.problem.simplification
-        if self.problem.for_marginals and self._guess > 0 and self.marginals() is not None:
-            return  # the steps would only refine the price of marginals that plan for themselves
-        if planner is None:
+        if self._has_offered and (self._guess > 0 or self._only_merges):
+            return  # the steps would only refine the price of an answer that plans for itself
+        if planner is None and self._only_merges:
+            if self._searching:
+                work = SECONDS_TO_PLAN_STEP * self.problem.graph.n_factors
+                yield Step("setup", "find an order", work, self._start, work_to_finish=work + self._guess, shrinks=True)
+        elif planner is None:
             planning = SECONDS_TO_PLAN_STEP * simplification.graph.n_factors
             work = (simplification.next_work or 0.0) + planning
             is_intact = simplification.graph.groups and simplification.smaller() is simplification.given
@@ -73,7 +81,17 @@ class Contraction(Engine):
         work = math.inf if self._is_trellis else self._work()  # a trellis has other variables and tables
         if self._planner is None and (self._guess > 0 or self.problem.outline.cut_bits is None):
             work = self._guess if self._guess <= tuning.TRUSTED_GUESS * planning else math.inf
+        self._has_offered = self._planner is None and work < math.inf
         return Offer(_ANSWER_PASSES * (planning + work), 0.0, run) if work < math.inf else None
+
+    def _gains_little_by_simplifying(self) -> bool:
+        """Positive pair tables hide no structure, and a narrow graph is contracted as fast as it is simplified."""
+        graph = self.problem.graph
+        is_narrow = (
+            graph.n_factors <= FEW_TABLES
+            or 0 < self._guess < tuning.NARROW_GUESS * SECONDS_TO_PLAN_STEP * graph.n_factors
+        )
+        return is_narrow and not may_simplify(graph)
 
     def _work(self) -> float:
         """Under a time limit an executor may have many workers, so only the clock can tell."""
@@ -93,7 +111,10 @@ class Contraction(Engine):
 
     def _start(self) -> None:
         problem, self._searching = self.problem, False
-        self._planner = Planner(problem.simplification.graph, problem.budget, problem.options.executor)
+        simple = (
+            simplify(problem.graph, problem.budget, passes=0) if self._only_merges else problem.simplification.graph
+        )
+        self._planner = Planner(simple, problem.budget, problem.options.executor)
         self._trellis_work = self._planner.trellis_work(problem.graph)
 
     def _try_trellis(self) -> None:

@@ -139,18 +139,17 @@ def make_step(
 
     ``legs[t]`` are the variables of tensor ``t``, in the order of its axes. The choice of layout affects only speed.
     """
-
-    def size(variables: Sequence[int]) -> int:
-        return math.prod([states[v] for v in variables])
-
-    large, small = operands
-    if size(legs[large]) < size(legs[small]):
+    (large, small), count = operands, states.__getitem__
+    if math.prod(map(count, legs[large])) < math.prod(map(count, legs[small])):
         large, small = small, large
     first, second = legs[large], legs[small]
-    batch = [v for v in first if v in second and v in kept]
-    inner = [v for v in first if v in second and v not in kept]
-    columns, rows = [v for v in first if v not in second], [v for v in second if v not in first]
-    b, k, m, n = size(batch), size(inner), size(columns), size(rows)
+    batch: list[int] = []
+    inner: list[int] = []
+    columns: list[int] = []
+    for variable in first:
+        (columns if variable not in second else batch if variable in kept else inner).append(variable)
+    rows = [v for v in second if v not in first]
+    b, k, m, n = [math.prod(map(count, variables)) for variables in (batch, inner, columns, rows)]
     batch_last = b > m and (k == 1 or k * m * n < SMALL_MATRICES)
     if b * k * m > LONG_RUN**2:
         last = batch if batch_last else columns
@@ -160,7 +159,7 @@ def make_step(
     else:
         orders, made = (batch + inner + columns, batch + inner + rows), batch + rows + columns
     axes = tuple(map(first.index, orders[0])), tuple(map(second.index, orders[1]))
-    return PairStep(large, small, result, *axes, b, k, m, n, batch_last, tuple(made), tuple([states[v] for v in made]))
+    return PairStep(large, small, result, *axes, b, k, m, n, batch_last, tuple(made), tuple(map(count, made)))
 
 
 def _long_run_last(variables: list[int], source: Legs, states: Sequence[int]) -> list[int]:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -15,8 +14,8 @@ from ttz.core.errstate import default_errstate
 from ttz.core.options import Options
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.contraction.proof.summation import SliceSum, Summation, without_steps
-from ttz.engines.contraction.proof.tensors import Narrow, Tensor, contract
 from ttz.engines.contraction.steering import tuning
+from ttz.engines.contraction.steering.environments import table_marginals
 from ttz.engines.contraction.steering.plan import ContractionPlan
 from ttz.engines.contraction.steering.planning import details_of, require_affordable
 from ttz.engines.contraction.steering.watching import Keeper, Payer, ran_out
@@ -120,33 +119,10 @@ def _contract_slices(plan: ContractionPlan, summation: Summation, slices: range,
 
 
 def _both_ways(summation: Summation, number: int, keeper: Keeper) -> SliceOutcome:
-    """One slice with its marginals: the product of a table and its environment, normalised."""
+    """One slice with its marginals."""
     total = summation.of_slice(number, keeper)
     if not total.value:
         keeper.kept.clear()
         return SliceOutcome(total)
-    plan, contraction, stacks = keeper.plan, summation.contraction, summation.stacks
-    indices, count = contraction.indices(number), len(contraction.legs)
-    values, exponents = [np.zeros(stack.shape) for stack in stacks], [np.zeros(stack.shape) for stack in stacks]
-    places = [(g, row) for g, stack in enumerate(stacks) for row in range(len(stack))]
-    live: dict[int, Tensor] = summation.leaves(number) | {2 * count - 1: Narrow(np.ones(()), 0.0, 0.0, 0.0)}
-    for k in keeper.backwards(live, functools.partial(contract, watcher=keeper)):
-        for step in plan.reverse[k]:
-            live[step.result] = contract(step, live[step.large], live[step.small], keeper)
-            if (t := step.result - count) < len(places):
-                environment, (g, row) = live.pop(step.result), places[t]
-                axes = [step.legs.index(v) for v in contraction.legs[t]]
-                values[g][row, *indices.get(t, ())] = environment.values.transpose(axes)
-                if not isinstance(environment, Narrow):
-                    relative = environment.exponent - environment.exponent.max()
-                    exponents[g][row, *indices.get(t, ())] = relative.transpose(axes)
-        del live[count + plan.steps[k].result]
-    return SliceOutcome(total, list(map(_normalised, stacks, values, exponents)))
-
-
-def _normalised(tables: np.ndarray, values: np.ndarray, exponents: np.ndarray) -> np.ndarray:
-    axes = tuple(range(1, tables.ndim))
-    with np.errstate(divide="ignore"):
-        logs = (tables + exponents * math.log(2)) + np.log(values)
-    weights = np.exp(logs - logs.max(axis=axes, keepdims=True))
-    return weights / weights.sum(axis=axes, keepdims=True)
+    leaves, indices = summation.leaves(number), summation.contraction.indices(number)
+    return SliceOutcome(total, table_marginals(summation.stacks, leaves, indices, keeper))

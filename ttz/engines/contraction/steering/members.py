@@ -1,6 +1,5 @@
 """A tree that is cheap for each member of a batch, how many members share a contraction, and their marginals."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,10 +8,10 @@ from ttz.core.budget import Budget
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.contraction.proof.members import MemberSummation, with_members
 from ttz.engines.contraction.proof.steps import Contraction
-from ttz.engines.contraction.proof.tensors import LN2, Narrow, Tensor, contract
 from ttz.engines.contraction.steering.costs import NARROW_PRICES, StepPrices
+from ttz.engines.contraction.steering.environments import table_marginals
 from ttz.engines.contraction.steering.plan import ContractionPlan, WayBack, make_plan
-from ttz.engines.contraction.steering.search import plan_for
+from ttz.engines.contraction.steering.search import OrderSearch, improve_within
 from ttz.engines.contraction.steering.watching import Keeper, Payer
 from ttz.graph.proof.factor_graph import FactorGraph
 
@@ -34,11 +33,20 @@ class MemberPlans:
         self._stacked: dict[tuple[int, WayBack | None], ContractionPlan] = {}
 
     @classmethod
-    def search(cls, graph: FactorGraph, budget: Budget) -> "MemberPlans | None":
-        """Entries weigh more against steps than for one model, so the search goes on for longer."""
+    def search(cls, graph: FactorGraph, budget: Budget, most_work: float) -> "MemberPlans | None":
+        """None unless a single model takes at most ``most_work``.
+
+        Entries weigh more against steps than for one model, so the search goes on for longer.
+        """
         step, entry, product = NARROW_PRICES
-        found = plan_for(graph, budget, price=StepPrices(step, _TYPICAL_MEMBERS * entry, _TYPICAL_MEMBERS * product))
-        return None if found.contraction is None else cls(found.contraction)
+        search = OrderSearch(
+            graph, budget, price=StepPrices(step, _TYPICAL_MEMBERS * entry, _TYPICAL_MEMBERS * product)
+        )
+        improve_within(search, budget)
+        if search.work > _TYPICAL_MEMBERS * most_work or (contraction := search.plan().contraction) is None:
+            return None
+        plans = cls(contraction)
+        return plans if plans.single.work <= most_work else None
 
     def stacked(self, count: int, memory: float, marginals: bool) -> tuple[int, ContractionPlan] | None:
         """How many of ``count`` members go into each contraction, and its plan; None if not even one fits."""
@@ -72,38 +80,5 @@ def contract_members(
             return summation.enclose(payer), []
     with Keeper(plan, budget) as keeper:
         estimates = summation.enclose(keeper)
-        logs = _log_weights(summation, keeper)[: len(tables)]
-    possible = np.array([estimate.upper > -np.inf for estimate in estimates])
-    return estimates, [_normalised(stack) * possible for stack in logs]
-
-
-def _log_weights(summation: MemberSummation, keeper: Keeper) -> list[np.ndarray]:
-    """The log of each table times its environment, up to a constant for each table and member."""
-    plan, legs, stacks = keeper.plan, summation.contraction.legs, summation.stacks
-    values, logs = [np.empty(stack.shape) for stack in stacks], [stack.copy() for stack in stacks]
-    places = [(g, row) for g, stack in enumerate(stacks) for row in range(len(stack))]
-    live: dict[int, Tensor] = dict(enumerate(summation.leaves))
-    live[2 * len(legs) - 1] = Narrow(np.ones(()), 0.0, 0.0, 0.0)
-    for k in keeper.backwards(live, functools.partial(contract, watcher=keeper)):
-        for step in plan.reverse[k]:
-            live[step.result] = contract(step, live[step.large], live[step.small], keeper)
-            if (t := step.result - len(legs)) < len(places):
-                environment, (g, row) = live.pop(step.result), places[t]
-                axes = [step.legs.index(v) for v in legs[t]]
-                values[g][row] = environment.values.transpose(axes)
-                if not isinstance(environment, Narrow):
-                    logs[g][row] += LN2 * _levelled(environment.exponent.transpose(axes)[None])[0]
-        del live[len(legs) + plan.steps[k].result]
-    with np.errstate(divide="ignore"):
-        return [_levelled(own) + np.log(stack) for own, stack in zip(logs, values, strict=True)]
-
-
-def _levelled(stack: np.ndarray) -> np.ndarray:
-    """Logs less the largest of their table and member, where that is finite."""
-    tops = stack.max(axis=tuple(range(1, stack.ndim - 1)), keepdims=True)
-    return stack - np.where(tops > -np.inf, tops, 0.0)
-
-
-def _normalised(logs: np.ndarray) -> np.ndarray:
-    weights = np.exp(_levelled(logs))
-    return weights / np.maximum(weights.sum(axis=tuple(range(1, logs.ndim - 1)), keepdims=True), 1.0)
+        marginals = table_marginals(summation.stacks, dict(enumerate(summation.leaves)), {}, keeper)
+    return estimates, marginals[: len(tables)]

@@ -91,3 +91,6 @@ TRUSTED_GUESS = 20.0
 
 HOPELESS_BITS = 34.0
 """No order is searched for if the count of pairs alone shows that some tensor has more bits."""
+
+NARROW_GUESS = 0.1
+"""A lattice is not simplified table by table if the guess is below this multiple of the work of planning."""
