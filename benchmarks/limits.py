@@ -170,6 +170,7 @@ def parse_arguments():
     add("--effort", type=float, help="limit the counted work instead, and allow the seconds that it stands for")
     add("--memory-limit", type=float, default=3e8)
     add("--cpu", action="store_true", help="let every clock read CPU time, for a busy machine")
+    add("--loaded", action="store_true", help="load numba beforehand, as it is after a process's first use of it")
     add("--all", action="store_true", help="print the runs that hold, too")
     return parser.parse_args()
 
@@ -185,6 +186,8 @@ def main():
     most_gigabytes = (1.2 * arguments.memory_limit + 2e8) / 1e9
     for name in METHODS:
         get_method(name)  # the imports are not timed
+    if arguments.loaded:
+        ttz.partition_function(grid(3), "smc", effort=1e-4, threads=1)
     header("Shape", "Call", "Seconds", "Allowed", "GB", "Allowed", "Outcome")
     for shape in matching(SHAPES, arguments.shape):
         model = SHAPES[shape]()

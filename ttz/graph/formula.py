@@ -21,22 +21,28 @@ _LITERAL_WORK, _LITERAL_BYTES = 30 * prices.STEP, 400
 """For each literal of the clauses, with what it takes to hand them to a solver."""
 _CUBE_WORK = 3 * prices.CALL
 
+Link = tuple[int, frozenset[int]]
+
 
 class Formula(NamedTuple):
     """The model's ln Z is ``constant`` plus the log of the weighted count of the satisfying assignments.
 
     Variables are numbered from 1, and a negative literal is a negation. ``log_weights`` has those of each variable's
     false and true, with the larger at 0. ``literals`` has the one that is true in each state of each of the model's
-    variables.
+    variables. ``links`` has the literals that no clause needs any more, each with those whose OR it is.
     """
 
     clauses: list[list[int]]
     log_weights: np.ndarray
     constant: float
     literals: np.ndarray
+    links: list[Link]
 
-    def state_near(self, values: np.ndarray, cardinalities: np.ndarray) -> np.ndarray:
-        """The model's state for a satisfying assignment. It may be wrong in the links of a long clause's chain."""
+    def state_of(self, values: np.ndarray, cardinalities: np.ndarray) -> np.ndarray:
+        """The model's state for a satisfying assignment, which has 0 or 1 for each variable."""
+        values = values.copy()
+        for link, inputs in reversed(self.links):
+            values[abs(link) - 1] = any(values[abs(own) - 1] == (own > 0) for own in inputs) == (link > 0)
         return best_states(cardinalities, 1.0 * (values[np.abs(self.literals) - 1] == (self.literals > 0)))
 
 
@@ -95,12 +101,12 @@ def as_formula(graph: FactorGraph, budget: Budget) -> Formula:
             for axes, states in cubes:
                 clauses += (-literals[starts[rows][:, axes] + np.array(states, dtype=np.int64)]).tolist()
     tops = log_weights.max(axis=1, keepdims=True)
-    clauses = _joined(clauses, set((1 + np.flatnonzero((log_weights == tops).all(axis=1))).tolist()))
-    return Formula(clauses, log_weights - tops, math.fsum(constants + tops.ravel().tolist()), literals)
+    clauses, links = _joined(clauses, set((1 + np.flatnonzero((log_weights == tops).all(axis=1))).tolist()))
+    return Formula(clauses, log_weights - tops, math.fsum(constants + tops.ravel().tolist()), literals, links)
 
 
-def _joined(clauses: list[list[int]], unweighted: set[int]) -> list[list[int]]:
-    """The clauses with the same count, in which each chain of tables for a long clause is one clause again.
+def _joined(clauses: list[list[int]], unweighted: set[int]) -> tuple[list[list[int]], list[Link]]:
+    """The clauses with the same count, in which each chain of tables for a long clause is one again; and its links.
 
     A link defines a literal as the OR of some others. Where that literal is used in just one clause, the others take
     its place. Ganak counts such formulas several times faster.
@@ -110,6 +116,7 @@ def _joined(clauses: list[list[int]], unweighted: set[int]) -> list[list[int]]:
     for clause in kept:
         for literal in clause:
             holders[literal].add(clause)
+    links: list[Link] = []
     waiting = [literal for literal in holders if abs(literal) in unweighted]
     while waiting:
         literal = waiting.pop()
@@ -130,8 +137,9 @@ def _joined(clauses: list[list[int]], unweighted: set[int]) -> list[list[int]]:
             kept[clause] = None
             for own in clause:
                 holders[own].add(clause)
+        links.append((literal, inputs))
         waiting += inputs
-    return [sorted(clause, key=abs) for clause in kept]
+    return [sorted(clause, key=abs) for clause in kept], links
 
 
 def _forbidden_cubes(zeros: np.ndarray) -> list[tuple[list[int], list[int]]]:

@@ -59,6 +59,16 @@ def test_long_clauses_are_joined_again(tmp_path):
     assert enumerated(formula) == pytest.approx(math.log(2**11 - 2))
 
 
+def test_a_solution_of_the_joined_clauses_gives_an_allowed_state(tmp_path):
+    rng = np.random.default_rng(0)
+    model = random_formula(tmp_path / "long.cnf", rng, 30, 3, 30)
+    formula = formula_of(model)
+    for values in rng.random((20, model.n_variables)) < 0.5:
+        for (unit,) in (clause for clause in formula.clauses if len(clause) == 1):
+            values[abs(unit) - 1] = unit > 0
+        assert model.log_weight(formula.state_of(values, model.cardinalities)) == 0
+
+
 def test_soft_tables_are_no_constraints():
     soft = ttz.MRF([2, 2], [((0, 1), [[0, 1], [1, 2]])])
     assert not any(is_made_of_constraints(FactorGraph.from_model(model)) for model in (soft, ttz.models.grid(3)))

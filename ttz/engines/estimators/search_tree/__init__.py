@@ -51,9 +51,7 @@ class SearchTree(Engine):
             error = min(error, tuning.FIRST_ERROR * self.problem.outline.bits)
         if self._forest is None:
             work, memory = self._writing[0] + loading_work(self.problem.budget) + self._work, self._writing[1]
-            yield Step(
-                "value", "write clauses, and a round of annealing", work, self._run, memory, expected_error=error
-            )
+            yield Step("value", "write clauses, and a first round", work, self._run, memory, expected_error=error)
         else:
             yield Step("value", "a round of annealing", self._work, self._run, expected_error=error, shrinks=True)
 
@@ -71,7 +69,7 @@ class SearchTree(Engine):
         self._rounds.append(Round(budget.work - start, mean))
         self._going, self._work = True, tuning.GROWTH * self._work
         log_count, self._error = self._count_and_error(rarest=1 / (tuning.TREES * size))
-        graph, proved = self.problem.graph, self._share_a_solution(self._forest, work / 2)
+        graph, proved = self.problem.graph, self._share_a_solution(self._forest)
         log_z = self._forest.formula.constant - graph.constant + log_count
         return graph.lift(Estimate(log_z, *proved, error_estimate=self._error))
 
@@ -94,11 +92,10 @@ class SearchTree(Engine):
         errors = (mean.error_estimate, tuning.SCATTER_FACTOR * mean.standard_error, drift(self._rounds), rarest)
         return mean.log_z, max(errors)
 
-    def _share_a_solution(self, forest: "Forest", work: float) -> Interval:
+    def _share_a_solution(self, forest: "Forest") -> Interval:
         """On a tight formula no other engine may find a state of positive weight, which gives a finite lower bound."""
         graph, budget = self.problem.graph, self.problem.budget
         states = self.problem.states.of(graph)
-        if self.problem.known.interval.lower == -math.inf and forest.solution is not None:
-            with budget.at_most(work):
-                states.repair(forest.formula.state_near(forest.solution, graph.cardinalities), "search tree", budget)
+        if states.best is None and forest.solution is not None:
+            states.offer(forest.formula.state_of(forest.solution, graph.cardinalities), "search tree", budget)
         return states.proved(budget)
