@@ -99,7 +99,6 @@ def bayesian_network(rng, n, parents, observed):
 @pytest.mark.slow
 def test_marginals_through_simplification_equal_enumeration(few_tables, monkeypatch):
     monkeypatch.setattr(bulk, "FEW_TABLES", few_tables)
-    monkeypatch.setattr(method, "FEW_TABLES", few_tables)
     monkeypatch.setattr(method, "overhead", lambda n_tables: -1.0)
     monkeypatch.setattr(cover, "overhead", lambda n_tables: 0.0)
     monkeypatch.setattr(cover, "rough_work", lambda graph, budget: 1e-12 * 4.0**graph.n_factors / 4**9)

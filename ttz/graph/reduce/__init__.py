@@ -17,13 +17,11 @@ from ttz.graph.reduce.proof.ledger import STEEP, Purpose
 from ttz.graph.reduce.proof.pruning import Pruned, impossible, restrict
 from ttz.graph.reduce.proof.scopes import FLAT
 from ttz.graph.reduce.steering import bulk, local
-from ttz.graph.reduce.steering.bulk import FEW_TABLES
 from ttz.graph.reduce.steering.probing import probe
 from ttz.graph.reduce.steering.zeros import harden, prune
 from ttz.graph.reduce.trail import Trail
 
 __all__ = [
-    "FEW_TABLES",
     "FLAT",
     "STEEP",
     "Pruned",
