@@ -116,9 +116,10 @@ def _likely_error(smaller: float, larger: float, squares: float) -> float:
     """From the summed changes of the two sweeps, and their squared truncation errors. Fitted on the error benchmark.
 
     Where both sides drop the same part, as on a uniform lattice, neither sees it, and the squares tell. A sweep whose
-    changes are large is also a poor judge of the other.
+    changes are large is also a poor judge of the other, and large squares count in full and more.
     """
-    return 0.25 * squares + 0.1 * smaller * larger + 1e-4 * smaller + 0.1 * larger * min(larger, 1.0) ** 2
+    unseen = squares * (0.25 + 2 * min(squares, 1.0))
+    return unseen + 0.1 * smaller * larger + 1e-4 * smaller + 0.1 * larger * min(larger, 1.0) ** 2
 
 
 def _hidden_error(sweep: Sweep, log_mismatch: float) -> float:
