@@ -18,16 +18,28 @@ from benchmarks.common import cpu_timed, header, row, stacked_logs
 
 RATE = 0.15
 PRIOR = np.array([1 - RATE] + [RATE / 3] * 3)
-BONDS, TOLS = (6, 8, 12, 16), (10.0, 1.0, 1e-1, 1e-2, 1e-4)
+BONDS, TOLS = (6, 8, 12, 16), (10.0, 1.0, 1e-1, 1e-2)
 
 
 def cosets(distance, count):
     return [planar_code(distance, RATE, seed, logical)[0] for seed in range(count) for logical in range(4)]
 
 
-def by_ttz(models, tol):
+def each_by_ttz(models, tol):
     plan = ttz.prepare(models[0], "tt", certify=False, tol=tol, threads=1)
-    return plan.log_z(stacked_logs(models)).log_z.reshape(-1, 4).max(axis=1)
+    return plan.log_z(stacked_logs(models)).log_z
+
+
+def by_ttz(models, tol):
+    return each_by_ttz(models, tol).reshape(-1, 4).max(axis=1)
+
+
+def reference(models):
+    """The leading cosets to 1e-7. Only those within two nats of the lead, by a rough run, are solved so finely."""
+    found = each_by_ttz(models, 1.0).reshape(-1, 4)
+    near = np.flatnonzero(found > found.max(axis=1, keepdims=True) - 2)
+    found.flat[near] = each_by_ttz([models[k] for k in near], 1e-7)
+    return found.max(axis=1)
 
 
 def by_qecsim(distance, count, bond):
@@ -51,7 +63,7 @@ def main():
     header("Distance", "Decoder", "Seconds", "Error", "Fastest ttz run as accurate: times as fast")
     for distance in arguments.distances:
         models, ours = cosets(distance, count), []
-        truth = by_ttz(models, 1e-7)
+        truth = reference(models)
         for tol in TOLS:
             found, seconds = cpu_timed(by_ttz, models, tol)
             ours.append((seconds / count, float(np.sqrt(np.mean((found - truth) ** 2)))))

@@ -1,7 +1,8 @@
 """Error against time for ttz and quimb, and certified width against size: ``python -m benchmarks.speed [FIGURE]``.
 
-Each runs on one thread. ttz is timed from the model, so its time includes finding the orders and building the
-matrices; quimb is timed from a ready two-dimensional network. Every setting is refined until its error is 1e-9.
+Each runs on one thread, in CPU seconds. ttz is timed from the model, so its time includes finding the orders and
+building the matrices; quimb is timed from a ready two-dimensional network. Every setting is refined until its error is
+1e-9.
 """
 
 import sys
@@ -15,7 +16,7 @@ from matplotlib.ticker import LogLocator
 from threadpoolctl import threadpool_limits
 
 import ttz
-from benchmarks.common import header, row, timed
+from benchmarks.common import cpu_timed, header, row
 from ttz.models import grid
 
 GOAL = 1e-9
@@ -64,9 +65,9 @@ def refine(solve, settings, truth, patience=np.inf):
     """(seconds, error, setting) for each setting, until the goal is met or a run takes longer than ``patience``."""
     points = []
     for setting in settings:
-        value, seconds = timed(solve, setting)
+        value, seconds = cpu_timed(solve, setting)
         if abs(value - truth) <= GOAL:
-            return [*points, (min(seconds, timed(solve, setting)[1]), abs(value - truth), setting)]
+            return [*points, (min(seconds, cpu_timed(solve, setting)[1]), abs(value - truth), setting)]
         points.append((seconds, abs(value - truth), setting))
         if seconds > patience:
             break
@@ -128,8 +129,8 @@ def main(path):
     print(f"\nGeometric mean ratio: {geometric_mean(ratios):.3g}")
     header("Model", "ttz, proved to 1e-6 (s)", "quimb, within 1e-6 with no proof (s)", "Ratio")
     for name, (side, parameters, _) in CASES.items():
-        runs = [ttz.partition_function(grid(side, **parameters), "tt", threads=1) for _ in range(2)]
-        ours = min(run.seconds if run.converged else np.inf for run in runs)
+        runs = [cpu_timed(ttz.partition_function, grid(side, **parameters), "tt", threads=1) for _ in range(2)]
+        ours = min(seconds if run.converged else np.inf for run, seconds in runs)
         row(name, ours, rough[name], rough[name] / ours)
     widths(*panels[:, 2])
     figure.savefig(path, dpi=80)
