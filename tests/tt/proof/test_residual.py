@@ -113,6 +113,16 @@ def test_errors_at_right_angles_add_up_in_squares():
     assert 0 < bound.log2_bounds(np.zeros(1), 0)[0] < 0.01
 
 
+def test_an_overlap_is_with_the_errors_of_the_sites_to_its_left():
+    bound = NormBound([], [(1.0, 0.0, 1.0, 0.0, 0), (1.0, 0.0, 1.0, 1.0, 0)], 0)
+    assert q.below(2**2, bound.log2_bounds(np.zeros(1), 0)[0])
+
+
+def test_a_product_with_an_unrecorded_step_has_no_bound():
+    with pytest.raises(NoProofError):
+        norm_bound([Site(np.ones((1, 2, 1)), None)]).log2_bounds(np.ones(1), 0)
+
+
 def test_size_covers_the_rounding_of_the_tail_s_norm():
     for rng in rngs():
         sites, tail = [Site(np.zeros((1, 1, 1)), None)], rng.random(3)
