@@ -206,6 +206,7 @@ def test_under_tt_a_narrow_batch_is_stacked_unless_the_sweep_is_given_an_option(
     assert (plan.log_z(tables).width < 1e-11).all() and (plan.log_z(tables, max_rank=1).width > 1e-3).all()
 
 
+@pytest.mark.slow
 def test_what_one_model_needed_is_not_forced_on_the_next():
     model = sherrington_kirkpatrick(50)
     model = model if isinstance(model, ttz.MRF) else model.to_mrf()
@@ -240,6 +241,7 @@ def test_evidence_may_differ(method, evidence):
         assert plan.marginals(other).variables[4] == pytest.approx(true_marginal(other, [4]), abs=1e-7)
 
 
+@pytest.mark.slow
 def test_a_wide_lattice_gets_the_values_of_plain_calls():
     models = [grid(24, J=0.2, h="uniform", rng=seed) for seed in range(2)]
     plan = pickle.loads(pickle.dumps(ttz.prepare(models[0], threads=1)))
@@ -369,6 +371,7 @@ def test_a_plan_can_be_pickled_and_used_while_other_threads_use_it():
         assert pickle.loads(copy).partition_function(models[0]).log_z == pytest.approx(futures[0].result().log_z)
 
 
+@pytest.mark.slow
 def test_members_of_a_wide_lattice_get_the_marginals_of_single_calls():
     members = [ttz.models.grid(24, J="uniform", h="uniform", rng=seed) for seed in range(2)]
     tables = [np.stack([member.groups[g].tables for member in members]) for g in range(2)]

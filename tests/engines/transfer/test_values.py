@@ -258,6 +258,7 @@ def test_a_loose_tol_buys_work():
 
 
 @pytest.mark.parametrize("states", [2, 3])
+@pytest.mark.slow
 def test_the_compiled_messages_of_a_gauge_are_exact_on_a_tree(states):
     rng = np.random.default_rng(states)
     scopes = [(0,), (2,), (2,), (1, 0), (1, 2, 3), (4, 3), (5, 6, 4)]

@@ -155,6 +155,7 @@ def test_matrices_of_a_warm_model_are_accurate_in_any_layout(seed):
 
 @QUICK
 @given(SEEDS)
+@pytest.mark.slow
 def test_listed_products_give_the_same_cores(seed):
     """(M7), by the compiled loop. Its product is also checked against the true Z."""
     rng = np.random.default_rng(seed)
