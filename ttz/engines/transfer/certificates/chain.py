@@ -9,7 +9,7 @@ from ttz.core import prices
 from ttz.engines.transfer import tuning
 from ttz.engines.transfer.certificates.first_order import Facing, plain_passes, plain_size
 from ttz.engines.transfer.context import Context
-from ttz.engines.transfer.proof.cell import AFTER, BEFORE
+from ttz.engines.transfer.proof.cell import AFTER, BEFORE, LEFT, RIGHT
 from ttz.engines.transfer.proof.chain import Chain, log2_norm
 from ttz.engines.transfer.sweep.gauged import Gauged
 from ttz.engines.transfer.sweep.trend import FINEST
@@ -80,17 +80,21 @@ def _window_sizes(shapes: np.ndarray, states: int) -> np.ndarray:
 
 def _entries(shapes: np.ndarray, states: int) -> np.ndarray:
     """Of each cell's product: for two windows, the wider bond and a column."""
-    return _window_sizes(shapes, states) ** 2 * shapes[:, [0, 3]].max(axis=1) * shapes[:, [BEFORE, AFTER]].max(axis=1)
+    return (
+        _window_sizes(shapes, states) ** 2
+        * shapes[:, [LEFT, RIGHT]].max(axis=1)
+        * shapes[:, [BEFORE, AFTER]].max(axis=1)
+    )
 
 
 def _bytes(shapes: np.ndarray, states: int) -> float:
-    """At most, where a window of one cell's columns meets another cell."""
-    widest = shapes[:, [BEFORE, AFTER]].max()
-    return 8.0 * _COPIES * float(max(states, widest)) ** 2 * float(shapes[:, [0, 3]].max()) * widest
+    """At most. Where a wide column has pushed narrow ones out of a window, their tables keep it in theirs."""
+    widest, bond = float(shapes[:, [BEFORE, AFTER]].max()), float(shapes[:, [LEFT, RIGHT]].max())
+    return 8 * _COPIES * (states * max(widest / 2, 1)) * max(states, widest) * bond * widest
 
 
 def _block_works(gauged: Gauged, states: int) -> np.ndarray:
     layout, shapes = gauged.layout, gauged.layout.cells.shapes
-    each_entry = 3 * prices.ENTRY + 2 * shapes[:, BEFORE] * shapes[:, 3] * prices.FLOP
+    each_entry = 3 * prices.ENTRY + 2 * shapes[:, BEFORE] * shapes[:, RIGHT] * prices.FLOP
     works = np.add.reduceat(18 * prices.CALL + _entries(shapes, states) * each_entry, layout.cells.starts[:-1])
     return works + (0.0 if gauged.matrices.kept else layout.build_work / len(works))

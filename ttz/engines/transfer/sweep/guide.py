@@ -53,8 +53,8 @@ class Guide:
         """Multiply by the next block. Returns the relative error that truncation measured."""
         rank = rank_of(self.certificate.train)
         expected = min(rank + _RISE, max_rank)
-        # Where the cap binds, every row counts, and compiled code has no SVD to pick them.
-        with compiled_loops(are_loops_compiled() and rank < max_rank):
+        # Compiled code has no SVD to pick the rows where the cap binds, and would not free a refused sketch's arrays.
+        with compiled_loops(are_loops_compiled() and rank < max_rank and not self._sketched_states):
             while True:
                 if self._sketched_states:
                     self._sketch = self._sketch.for_rank(expected, self._sketched_states)
