@@ -20,12 +20,12 @@ def assert_enumerated(model, found, error=1e-6):
         assert table == pytest.approx(true_marginal(model, [v]), abs=error)
 
 
-def assert_eliminated(model, found, numbers):
+def assert_eliminated(model, found, numbers, error=1e-6):
     """The probability of one entry is a ratio of two Z."""
     for k in numbers:
         scope = model.factors[k][0]
         part = eliminate(list(model.cardinalities), model.factors, model.log, dict.fromkeys(scope, 0))
-        assert found.factors[k].flat[0] == pytest.approx(float(np.exp(part - true_log_z(model))), abs=1e-6)
+        assert found.factors[k].flat[0] == pytest.approx(float(np.exp(part - true_log_z(model))), abs=error)
 
 
 def spins(edges, rng):
@@ -84,6 +84,21 @@ def test_a_frozen_glass_is_left_to_other_engines():
     engines = {name: load_engine(name) for name in ("planar", "bp")}
     found = find_marginals(model, Scheduler(engines).as_method("both", IntervalOptions), {})
     assert found.result.details["marginals_from"] == "bp" and "too cold" in found.result.details["planar"]["refused"]
+
+
+@pytest.mark.parametrize("strength", [8.0, 12.0])
+def test_the_likely_error_sees_a_missing_bond_between_frozen_spins(strength):
+    edges = np.asarray(ttz.models.lattice_edges((4, 4)))
+    for rng in map(np.random.default_rng, range(8)):
+        couplings = np.where(rng.random(len(edges)) < 0.15, 0.0, strength * rng.choice([-1, 1], len(edges)))
+        model = ttz.MRF([2] * 16, models.coupling_factors(edges, couplings), log=True)
+        try:
+            found = ttz.marginals(model, "planar")
+        except ValueError as error:
+            assert "too cold" in str(error)
+        else:
+            error = 30 * found.result.details["marginal_error"]
+            assert_eliminated(model, found, np.flatnonzero(couplings == 0), error)
 
 
 def test_fields_and_dimers_are_refused():

@@ -96,5 +96,8 @@ DELAY_FACTOR = 1.5
 NEARLY_SINGULAR = 2.0**-4
 """On the torus, the bound counts the last pivot as at least this share of the smallest other one."""
 
+INVERSE_NOISE = 2.0**-51
+"""The factors are moved by up to this share, to see how far rounding moves the marginals."""
+
 MOST_MARGINAL_ERROR = 1e-3
 """Marginals with a larger likely error are not offered. That estimate can be 30 times too low."""

@@ -9,13 +9,16 @@ from ttz.engines.planar.proof.elimination import Factorisation
 
 
 @np.errstate(all="ignore")
-def inverse_at(found: Factorisation, places: np.ndarray, before_front: Callable[[int, int], None]) -> np.ndarray:
+def inverse_at(
+    found: Factorisation, places: np.ndarray, before_front: Callable[[int, int], None], noise: float
+) -> np.ndarray:
     """The inverse of K = U D U^T at the ``places`` of K's entries, by Takahashi's recursion from the last front.
 
     An entry is read in the front that eliminates the first of its two unknowns, since that holds the other too.
-    ``before_front`` is told the size and the number of pivots of each front, and may raise an error.
+    ``before_front`` is told the size and the number of pivots of each front, and may raise an error. Each entry of U
+    is first moved at random by up to the share ``noise``.
     """
-    fronts, one = found.fronts, found.numbers.one
+    fronts, one, rng = found.fronts, found.numbers.one, np.random.default_rng(0)
     pivots = np.array([pivot / one for pivot in found.pivots])
     turns = np.argsort(found.eliminated)[places]
     places = np.concatenate([front.unknowns[: len(front.rows)] for front in fronts])[turns]
@@ -28,7 +31,8 @@ def inverse_at(found: Factorisation, places: np.ndarray, before_front: Callable[
     for k, (unknowns, rows, children) in reversed(list(enumerate(fronts))):
         before_front(len(unknowns), len(rows))
         own_pivots = pivots[(stops[k] - len(rows)) // 2 : stops[k] // 2]
-        inverse = _on_front(rows, own_pivots, passed_down.pop(k, np.zeros((0, 0))))
+        moved = rows + rows * rng.uniform(-noise, noise, rows.shape) if noise else rows
+        inverse = _on_front(moved, own_pivots, passed_down.pop(k, np.zeros((0, 0))))
         position[unknowns] = np.arange(len(unknowns))
         entries[read_in[k]] = inverse[*position[places[read_in[k]].T]]
         for child, at in children:

@@ -74,7 +74,7 @@ class Part:
         prices, repeats = costs.front_prices(limbs), len(self.pfaffians.signs)
         self._front_of, pivots, sizes = self._orders.fronts(self.pfaffians.places, prices, repeats, self._budget)
         each = prices.of(sizes, pivots).sum() + size * costs.per_unknown(self._unknowns, limbs)
-        each += self._for_marginals * costs.INVERSE.of(sizes, pivots).sum()
+        each += self._for_marginals * (1 + (limbs > 1)) * costs.INVERSE.of(sizes, pivots).sum()
         delays = tuning.DELAY_FACTOR
         self.work = float(repeats * delays * each + self._weights_work)
         self.memory = delays * costs.memory(sizes, pivots, limbs)
@@ -121,12 +121,19 @@ class Part:
         found = pfaffians.interval(balls, self.numbers.bits)
         if self._for_marginals and found.width < 1:
             with ball_precision(self.numbers.bits):
-                own = frustration(self._network.values, pfaffians, balls, inverses)
-            self.frustration = own._replace(error=max(own.error, found.width))
+                own, *others = (
+                    frustration(self._network.values, pfaffians, balls, each) for each in zip(*inverses, strict=True)
+                )
+            moves = [np.nan_to_num(np.abs(other.chances - own.chances), nan=np.inf).max() for other in others]
+            self.frustration = own._replace(error=float(max(own.error, found.width, *moves)))
         return found
 
-    def _solved(self, entries: np.ndarray) -> tuple[arb, np.ndarray]:
-        """A ball around the Pfaffian of one matrix; and for marginals, its inverse at the places of its entries."""
+    def _solved(self, entries: np.ndarray) -> tuple[arb, list[np.ndarray]]:
+        """A ball around the Pfaffian of one matrix; and for marginals, its inverse at the places of its entries.
+
+        A ball with more bits than the inverse says nothing of what that loses. So the inverse is then found once more,
+        from factors with noise in their last digits.
+        """
         size, limbs, budget = self._unknowns, self.numbers.limbs, self._budget
         prices, per_unknown = costs.front_prices(limbs), costs.per_unknown(size, limbs)
 
@@ -140,7 +147,8 @@ class Part:
 
         found = Factorisation(self.numbers, self.pfaffians.places, entries, self._front_of, propose)
         ball = found.enclose(self._raised(found.pivots), before_front)[0]
-        return ball, inverse_at(found, self.pfaffians.places, before_front) if self._for_marginals else np.zeros(0)
+        noises = [] if not self._for_marginals else [0.0] if limbs == 1 else [0.0, tuning.INVERSE_NOISE]
+        return ball, [inverse_at(found, self.pfaffians.places, before_front, noise) for noise in noises]
 
     def _raised(self, pivots: list) -> int:
         """At a critical point one of the torus's Pfaffians vanishes, and only its size beside the others matters."""
