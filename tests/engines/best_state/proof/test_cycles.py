@@ -100,3 +100,16 @@ def test_the_weights_sum_is_rounded_down(monkeypatch):
 
 def test_the_last_difference_is_rounded_up(monkeypatch):
     assert less_weights(monkeypatch, 1.0, [0.75 * UNIT]) >= 0
+
+
+def test_edges_that_would_index_as_a_mask_are_refused():
+    """As a mask they are a closed walk. As numbers they are not, and would give 1.99 where the best state has 2."""
+    tables = np.eye(2), 1 - np.eye(2)
+    graph, flags = FactorGraph.from_factors([2] * 10, zip(PAIRS[:2], tables, strict=True)), np.arange(12) == 0
+    with pytest.raises(NoProofError):
+        cycle_bound(graph, Cycles(np.zeros(12, int), flags, flags), np.full(1, 0.01), [np.zeros((2, 2))] * 2)
+
+
+def test_marks_that_would_index_as_numbers_are_refused():
+    with pytest.raises(NoProofError):
+        cycle_bound(flat(), cycles_of([[2, 3, 4]])._replace(marks=np.array([0, 0, 0])), np.ones(1), NO_SHIFTS)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.oracles import log_joint
+from ttz.core.proof.checks import NoProofError
 from ttz.engines.light_states.proof.negligible import state_bounds, without_negligible_states
 from ttz.graph.proof.factor_graph import FactorGraph
 
@@ -63,3 +64,26 @@ def test_many_light_states_are_not_negligible_together():
 def test_a_forbidden_state_drops_nothing():
     graph = FactorGraph.from_factors([3], [((0,), np.array([-np.inf, 0.0, -500.0]))])
     assert without_negligible_states(graph, shifts_of(graph, np.zeros), np.array([0]), 0.01) is graph
+
+
+def test_a_loss_in_single_precision_does_not_round_the_error_down():
+    graph = FactorGraph.from_factors([2], [((0,), np.array([0.0, -25.0]))], error=1 + 2**-30)
+    smaller = without_negligible_states(graph, shifts_of(graph, np.zeros), np.array([0]), np.float32(1e-9))
+    assert smaller.error >= graph.error + math.exp(-25)
+
+
+def test_a_loss_that_could_drop_the_known_state_is_refused():
+    graph = FactorGraph.from_factors([2], [((0,), np.zeros(2))])
+    with pytest.raises(NoProofError):
+        without_negligible_states(graph, shifts_of(graph, np.zeros), np.array([0]), 100.0)
+
+
+def test_shifts_of_another_shape_are_refused():
+    graph = FactorGraph.from_factors([2] * 4, [((0, 1), np.zeros((2, 2))), ((2, 3), np.zeros((2, 2)))])
+    with pytest.raises(NoProofError):
+        state_bounds(graph, [[np.zeros((4, 1)), np.zeros((4, 1))]])
+
+
+def test_a_variable_without_an_allowed_state_leaves_no_weight():
+    graph = FactorGraph.from_factors([2, 2], [((0,), np.full(2, -np.inf)), ((0, 1), np.zeros((2, 2)))])
+    assert (state_bounds(graph, shifts_of(graph, np.zeros)) == -np.inf).all()

@@ -37,6 +37,14 @@ def test_a_dropped_field_is_charged():
     assert 0.1 < miss(graph, reading) <= reading.error < 0.51
 
 
+@pytest.mark.parametrize("every_pair", [False, True, 0, 1])
+def test_a_pair_without_coupling_may_have_an_edge_or_none(every_pair):
+    graph = graph_of(4, [(tuple(edge), k * models.AGREE) for k, edge in enumerate(SQUARE)])
+    reading = Spins(graph).reading(np.zeros(4, bool), every_pair)
+    assert len(reading.network.ends) == 4 + every_pair
+    assert miss(graph, reading) <= reading.error < 1e-12
+
+
 def test_each_component_with_fields_gets_a_spin_of_its_own():
     fields = [((v,), np.array([0.3 * v, -1.0])) for v in range(5)]
     graph = graph_of(5, [((0, 1), models.AGREE), ((2, 3), np.minimum(np.inf * models.AGREE, 0)), *fields])

@@ -293,3 +293,18 @@ def test_walls_serve_other_tables_but_no_other_scopes():
     assert log_z(walls.rewritten(second)) == pytest.approx(log_z(second), abs=1e-12)
     with pytest.raises(ValueError, match="another graph"):
         walls.rewritten(turned)
+
+
+def test_recalled_walls_read_the_zeros_and_the_asymmetry_of_each_later_graph():
+    rng, ends = np.random.default_rng(0), np.array([[0, 1], [1, 2], [0, 2]])
+    first = FactorGraph.from_factors([3] * 3, [(tuple(edge), circulant(rng, 3)) for edge in ends])
+    places, cycles = [np.column_stack([np.arange(3)] * 2)], sparse.csr_array(np.array([[1, 1, -1]]))
+    walls, tables = OnWalls(first, ends, [np.zeros((3, 2), int)], places, cycles), first.groups[0].tables.copy()
+    tables[0, range(3), range(3)] = -np.inf
+    tables[1, 2, 0] += 0.5
+    later = first.with_tables([tables])
+    rewritten = walls.rewritten(later)
+    assert 1e-3 < abs(log_z(rewritten) - log_z(later)) <= rewritten.error < 0.51
+    tables[0, 1, 1] = 0.0
+    with pytest.raises(ValueError, match="more than differences"):
+        walls.rewritten(first.with_tables([tables]))

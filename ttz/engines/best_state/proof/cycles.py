@@ -58,6 +58,7 @@ def cycle_bound(graph: FactorGraph, cycles: Cycles, weights: np.ndarray, shifts:
 def _bonuses(ends: np.ndarray, cycles: Cycles, weights: np.ndarray) -> np.ndarray:
     """For each edge, uncut and cut: not below the sum of the weights of the sides whose mark says otherwise."""
     numbers, edges, marks = cycles
+    check(numbers.dtype.kind == edges.dtype.kind == "i", "cycles and edges are given by integers")
     check(marks.dtype == bool and (edges >= 0).all(), "each side needs an edge and a mark")
     marked = np.bincount(numbers[marks], minlength=len(weights))
     check(len(marked) == len(weights) and (marked % 2 == 1).all(), "a cycle has an even number of marks")

@@ -64,6 +64,7 @@ def _rounding(graph: FactorGraph, moved: Shifts) -> float:
 def without_negligible_states(graph: FactorGraph, shifts: Shifts, state: np.ndarray, loss: float) -> FactorGraph:
     """Drop states that together weigh at most ``loss`` times ``state``, and add that to the error. Equation (B4)."""
     require_state(graph, state)
+    loss = float(loss)
     check(UNIT <= loss <= 0.1, "the loss must be small and positive")
     bounds = state_bounds(graph, shifts)
     dropped = bounds < log_weight(graph, state) + math.log(loss / len(bounds))

@@ -115,7 +115,7 @@ class Spins:
         """
         count = len(self.fields)
         check(kept.dtype == bool and kept.shape == (count,), "each variable needs one flag")
-        coupled, sites = (self.gaps != 0) | every_pair, np.flatnonzero(kept)
+        coupled, sites = (self.gaps != 0) | bool(every_pair), np.flatnonzero(kept)
         extra = count + components(count, self.ends[coupled])[1][sites]
         ends = np.concatenate([self.ends[coupled], np.column_stack([sites, extra])])
         network = Ising(_renumbered(ends), np.concatenate([self.gaps[coupled], 2 * self.fields[sites]]))
