@@ -29,7 +29,7 @@ class CuttingPlanes:
         budget.spend(300 * prices.CALL + 12 * prices.SORT * graph.n_factors)
         self._problem, self._span, self._budget = MaxCut(graph, span), span, budget
         self._costs = costs = self._problem.costs / span
-        self._is_noisy = 2 * len(np.unique(np.abs(costs).round(9))) < len(costs)
+        self._is_noisy = 2 * len(np.unique(np.minimum(np.abs(costs), 1e100).round(9))) < len(costs)
         if self._is_noisy:
             self._costs = costs + tuning.TIE_BREAKING * costs.clip(-1, 1) * budget.rng.uniform(-1, 1, len(costs))
         self._relaxation, self._reach = Relaxation(self._costs, thickness, budget), int(tuning.FIRST_REACH)
