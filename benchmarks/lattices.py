@@ -64,7 +64,7 @@ GROUPS = {
 def solve(group, name, seeds):
     """For each seed: the width, the error, the seconds, and the sweep's rank and certificate."""
     (make, options), runs = GROUPS[group][name], []
-    ttz.partition_function(fields(0, 20)[0], "tt")  # loads the compiled code
+    ttz.partition_function(fields(0, 20)[0], "tt")  # the imports are not timed
     for seed in range(seeds):
         model, truth = make(seed)
         result, seconds = cpu_timed(ttz.partition_function, shuffled(model, seed), threads=1, **options)
