@@ -70,6 +70,14 @@ def test_an_interval_far_wider_than_the_entropy_is_represented_by_its_lower_end(
     assert best_within(10.0, 500.0, entropy=20.0).chosen[:2] == ("lower", 10.0)
 
 
+def test_a_value_without_an_error_estimate_beats_the_crude_lower_bound_but_not_a_searched_one():
+    for source, expected in (("crude", 190.0), ("tabu", 69.0)):
+        best = Best(entropy=69.0)
+        best.add(source, Estimate(69.0, 69.0, 400.0), is_value=False)
+        best.add("tt", Estimate(190.0), is_value=True)
+        assert best.value == expected
+
+
 def test_parts_that_a_table_joins_are_refused():
     graph = FactorGraph.from_model(MRF([2, 2, 3], [((0, 1), np.ones((2, 2)))]))
     assert [part.cardinalities.tolist() for part in separated(graph, np.array([4, 4, 1]))] == [[1, 1, 3], [2, 2, 1]]

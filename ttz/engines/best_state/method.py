@@ -16,8 +16,9 @@ from ttz.engines.best_state.steering.engine import FirstGuess, Maximiser, Repair
 from ttz.engines.best_state.steering.searches import ColdAnnealing, LocalSearch, TabuSearch
 from ttz.engines.best_state.steering.solvers import MaxContraction, MinimumCut
 from ttz.engines.best_state.steering.sweeps import ColdSweep
+from ttz.engines.scheduler.best import CRUDE
 from ttz.engines.scheduler.call import Call
-from ttz.engines.scheduler.schedule import CRUDE, Request
+from ttz.engines.scheduler.schedule import Request
 from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce import Pruned, prune
 

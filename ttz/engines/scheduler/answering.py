@@ -7,9 +7,10 @@ from typing import Generic, TypeVar
 from ttz.core.budget import BudgetError
 from ttz.engines.protocol import Draws, Engine, Offer
 from ttz.engines.scheduler import tuning
+from ttz.engines.scheduler.best import CRUDE
 from ttz.engines.scheduler.call import Call
 from ttz.engines.scheduler.priority import finishing_priority
-from ttz.engines.scheduler.schedule import CRUDE, Choice
+from ttz.engines.scheduler.schedule import Choice
 from ttz.graph.proof.factor_graph import Beliefs
 
 Answer = TypeVar("Answer", Beliefs, Draws)

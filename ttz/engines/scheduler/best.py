@@ -8,6 +8,9 @@ from ttz.core.proof.interval import Interval
 from ttz.engines.scheduler import tuning
 from ttz.engines.scheduler.proof.bounds import Bounds
 
+CRUDE = "crude"
+"""The name of the bounds from one look at each table. Every schedule has them, and they can miss by any amount."""
+
 _BEYOND_CHANCE = 4.0
 """So many error estimates between two values are taken for a real disagreement."""
 
@@ -75,7 +78,8 @@ class Best:
         ]
         # Among values that say equally little, one that had to be raised to the lower bound comes last.
         chosen = min(checked, key=lambda one: (self._presumed_error(one), one.log_z <= self.interval.lower, one.error))
-        lower_error = tuning.ENTROPY_MISSED * self._entropy if self.interval.lower > -math.inf else math.inf
+        is_searched = self.interval.lower > -math.inf and self.bounds.lower_from != CRUDE
+        lower_error = tuning.ENTROPY_MISSED * self._entropy if is_searched else math.inf
         is_lower_better = chosen.error == math.inf and lower_error < self._presumed_error(chosen)
         return self._from_bounds() if is_lower_better else chosen
 

@@ -9,9 +9,10 @@ from ttz.core.budget import Budget
 from ttz.core.explain import step_entry
 from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
+from ttz.engines.scheduler.best import CRUDE
 from ttz.engines.scheduler.parts import independent_parts
 from ttz.engines.scheduler.proof.bounds import of_whole
-from ttz.engines.scheduler.schedule import CRUDE, Choice, Request, Schedule
+from ttz.engines.scheduler.schedule import Choice, Request, Schedule
 from ttz.graph.proof.factor_graph import FactorGraph
 
 SOURCES = ("log_z_from", "lower_from", "upper_from")

@@ -14,7 +14,7 @@ from ttz.core.options import IntervalOptions, Options
 from ttz.core.proof.estimate import Estimate
 from ttz.engines.protocol import Answer, Engine, Problem, Step
 from ttz.engines.scheduler import tuning
-from ttz.engines.scheduler.best import Best
+from ttz.engines.scheduler.best import CRUDE, Best
 from ttz.engines.scheduler.priority import History, Priority, priority, work_to_finish
 from ttz.graph.costs import crude_work
 from ttz.graph.montecarlo.search import SharedStates
@@ -24,9 +24,6 @@ from ttz.graph.proof.factor_graph import FactorGraph
 from ttz.graph.reduce.progressive import Simplification
 
 Engines = Mapping[str, type[Engine]]
-
-CRUDE = "crude"
-"""The name of the bounds from one look at each table. Every schedule has them."""
 
 _CHOOSING_WORK = 50 * prices.CALL
 """The scheduler's own work for each step."""
