@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import blas, lapack
 
-from ttz.tt.proof.arrays import add_to_diagonal, cholesky, row_squares, sum_of_squares
+from ttz.tt.proof.arrays import add_to_diagonal, cholesky, row_squares, sum_of_sizes, sum_of_squares
 from ttz.tt.proof.loops import compilable, compiled_as
 
 
@@ -109,13 +109,19 @@ def gram_basis(matrix: np.ndarray, eps: float, max_rank: int) -> tuple[np.ndarra
 
 @compilable
 def gram_root(gram: np.ndarray) -> np.ndarray:
-    """K with K K^T near a multiple of ``gram``, which it overwrites. It steers truncation and enters no bound.
+    """K with K K^T near a multiple of the contiguous ``gram``, which it overwrites.
 
-    Where the factorisation fails, K is the root of the diagonal.
+    Where the factorisation fails, K is the root of the diagonal. It steers truncation and enters no bound.
     """
-    diagonal = np.diag(gram).copy()
-    add_to_diagonal(gram, 1e-14 * diagonal + 1e-280)  # keeps it positive definite
+    diagonal = gram.ravel()[:: len(gram) + 1]
+    diagonal *= 1 + 1e-14  # keeps it positive definite
+    size = sum_of_sizes(diagonal)
+    if not 1e-8 < size < 1e8:
+        gram *= 1 / (size + 1e-300)
     root, is_whole = cholesky(gram)
+    if not is_whole:
+        diagonal += 1e-280
+        root, is_whole = cholesky(gram)
     if not is_whole:
         root = np.zeros(gram.shape)
         add_to_diagonal(root, np.sqrt(diagonal))

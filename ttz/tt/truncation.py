@@ -72,8 +72,9 @@ class Truncation(NamedTuple):
     def __call__(self, k: int, unrounded: np.ndarray) -> np.ndarray:
         _, max_rank, _, squares, (width, _) = self.wanted
         weighed, (way, done) = self.roots[k].T.dot(unrounded), self.state
-        unseen = _UNSEEN if is_sketch(self.roots[k], width) else 1.0
-        eps = self.eps / math.sqrt(unseen)
+        eps, unseen = self.eps, 1.0
+        if width and is_sketch(self.roots[k], width):
+            eps, unseen = eps / math.sqrt(_UNSEEN), _UNSEEN
         if way == BY_GRAM:
             rows, lost = gram_basis(weighed, eps, max_rank)
             way = BY_GRAM if squares[0] + unseen * lost <= min(done + 1, self.bonds) * self.eps**2 else BY_PIVOTS

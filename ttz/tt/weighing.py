@@ -54,7 +54,7 @@ def left_roots(sites: Sequence[Site], sketch: Sketch) -> list[np.ndarray]:
         product = sites[k].mirrored().times(roots[k])
         images = product.reshape(len(product), -1)
         if not 0 < LEAST_SAVING * width < len(images):
-            roots.append(gram_root(scaled(images.dot(images.T), 0)[0]))
+            roots.append(gram_root(images.dot(images.T)))
             continue
         if images.shape[1] >= width:
             start = _STRIDE * k % (len(signs) // 2)

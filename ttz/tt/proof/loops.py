@@ -8,7 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
+from functools import cache, wraps
+from importlib import import_module
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 Marked = TypeVar("Marked", bound=Callable[..., Any])
@@ -60,11 +62,14 @@ def loop(*axes: int) -> Callable[[Marked], Marked]:
         def run(*arguments: Any) -> Any:
             if not _IS_COMPILED.get():
                 return function(*arguments)
-            from ttz.tt.proof.compiler import run_compiled
-
-            return run_compiled(function, axes, arguments)
+            return _compiler().run_compiled(function, axes, arguments)
 
         MARKED[run] = function
         return cast(Marked, run)
 
     return mark
+
+
+@cache
+def _compiler() -> ModuleType:
+    return import_module("ttz.tt.proof.compiler")
