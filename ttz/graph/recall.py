@@ -1,7 +1,8 @@
 """How a graph finds what was planned for an earlier one of the same structure.
 
-``graph.plans`` holds what depends on scopes and shapes alone, so recalling an entry changes no answer. An entry that
-was chosen by looking at tables has a tuple for its key that starts with :data:`HINT`. All entries can be pickled.
+``graph.plans`` holds what depends on scopes and shapes alone, so recalling an entry changes no answer. Two kinds of
+entry come from earlier tables: those whose key is a tuple that starts with :data:`HINT`, and the sweep's precedents,
+which only the members of a batch read. All entries can be pickled.
 """
 
 import hashlib

@@ -112,7 +112,10 @@ def _eps(context: Context, source: Source, share_of_tol: float) -> float:
     if context.options.eps is not None:
         return context.options.eps
     summary = source.summary
-    log_mismatch = summary.log_mismatch if summary is not None and summary.two_way else source.gauged.log_mismatch
+    is_unmeasured = source.gauged.probe is None and not context.is_warm_lattice  # then a proof's norms must tell
+    log_mismatch = source.gauged.log_mismatch
+    if summary is not None and (summary.two_way or (summary.certificate and is_unmeasured)):
+        log_mismatch = summary.log_mismatch
     eps = share_of_tol * context.tol * math.exp(-min(log_mismatch, 40))
     return clip_eps(eps, 1e-12 if context.is_small else 1e-3)
 

@@ -22,6 +22,7 @@ from ttz.engines.transfer.gauge.search import GaugeSearch
 from ttz.engines.transfer.layout.cells import TooLargeError
 from ttz.engines.transfer.layout.states import drop_light_states
 from ttz.engines.transfer.options import TTOptions
+from ttz.engines.transfer.precedent import Trial
 from ttz.engines.transfer.sweep.passes import Pass
 from ttz.engines.transfer.sweep.sweep import OutOfWorkError, kept_bytes
 from ttz.engines.transfer.tasks import Task, Tasks, TaskStream
@@ -70,6 +71,7 @@ class TensorTrain(Engine):
         """What marginals and samples start from."""
         self._stopped: str | None = None
         self._proofs: list[TaskStream] = []
+        self._trial: Trial | None = None
         self._awaits_gauge = problem.options.certify
         """Whether certificates are to start once the gauge is found."""
         self._values = TaskStream(self._gauge_and_values())
@@ -147,6 +149,8 @@ class TensorTrain(Engine):
         if not context.is_warm_lattice:
             if not self.problem.for_marginals and (yield from rough_pass(context, gauged)):
                 return
+            self._trial = Trial(context, gauged, wanted, self._forecast(0.0))
+            self._proofs += self._trial.streams
             gauged = yield from search.improved(gauged)
         self._proofs += [TaskStream(entry.passes(context, gauged)) for entry in wanted if self._awaits_gauge]
         self._awaits_gauge, proving = False, gauged
@@ -177,6 +181,8 @@ class TensorTrain(Engine):
     def _is_covered_by_proof(self, task: Task, proof: TaskStream | None) -> bool:
         """Whether a certificate gives as good a value, or is expected to end the call for little more work."""
         if any(stream.task and stream.task.gives_value for stream in self._proofs):
+            return True
+        if self._trial is not None and self._trial.is_running:
             return True
         if task.purpose != "value" or proof is None or proof.task is None or proof.task.work_to_finish is None:
             return False
@@ -222,6 +228,13 @@ class TensorTrain(Engine):
         )
 
     def _run(self, stream: TaskStream, task: Task) -> Estimate | None:
+        try:
+            return self._run_task(stream, task)
+        finally:
+            if self._trial is not None:
+                self._trial.end_slow_streams()
+
+    def _run_task(self, stream: TaskStream, task: Task) -> Estimate | None:
         """Run a task, hand its result back to its stream, and return what it found about ln Z."""
         budget, start = self.problem.budget, self.problem.budget.used
         compiles = self._context is not None and self._context.compiles
@@ -243,6 +256,8 @@ class TensorTrain(Engine):
             finding = self._take(found) if isinstance(found, Pass) else found if isinstance(found, Estimate) else None
             if isinstance(found, Pass) and found.summary.certificate:
                 self._end_weaker_proofs(stream, found)
+                if self._trial is not None:
+                    self._trial.note(stream, found.summary)
             stream.resume(result)
         return finding
 

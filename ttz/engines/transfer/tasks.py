@@ -69,6 +69,10 @@ class TaskStream:
         """Raise the task's error in the generator, which ends unless it has another way."""
         self._go_on(self._tasks.throw, error)
 
+    def end(self) -> None:
+        self._tasks.close()
+        self.task = None
+
     def postpone(self, needed: float, spent: float) -> None:
         """Price the task anew, after it has ``spent`` some work and learned that it ``needed`` about so much."""
         assert self.task is not None
