@@ -1,8 +1,10 @@
 """Marginals from the trains on both sides of each block: the share of Z that passes through each table entry."""
 
+import math
 from itertools import islice
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ttz.core.budget import Budget
 from ttz.engines.transfer.layout.network import TableNetwork
@@ -33,18 +35,21 @@ def marginals_between(
     """The variables' and the groups' marginals, as in ``Beliefs``, from the trains before and after every cut."""
     matrices, layout, cell_layout = gauged.matrices, gauged.layout, gauged.layout.cells
     blocks, costs = matrices.blocks(forward=True), layout.costs.tolist()
-    stacks = matrices.tables.stacks
+    stacks, core_starts = matrices.tables.stacks, np.cumsum(np.r_[0, cell_layout.shapes.prod(axis=1)])
     ends = np.cumsum([stack.size for stack in stacks])
     flat = np.empty(ends[-1])
     weights = [part.reshape(stack.shape) for part, stack in zip(np.split(flat, ends), stacks, strict=False)]
     budget.spend(_BUILDS * layout.build_work)
     for chunk in matrices.chunks:
-        outsides = []
+        parts = []
         for b in chunk:
-            outsides += outsides_of(lefts[b], next(blocks), rights[b + 1])
+            parts.append(outsides_of(lefts[b], next(blocks), rights[b + 1]))
             budget.spend(_SWEEPS * price(costs[b], rank_of(rights[b + 1])))
+        outsides, first = np.concatenate(parts), core_starts[cell_layout.starts[chunk.start]]
         for kind in matrices.kinds(chunk):
-            outside = np.array([outsides[cell] for cell in (kind.cells - cell_layout.starts[chunk.start]).tolist()]).T
+            shape = kind.wiring.shape
+            outside = sliding_window_view(outsides, math.prod(shape))[core_starts[kind.cells] - first]
+            outside = outside.reshape(-1, *shape[::-1]).T
             outside = np.multiply(outside, matrices.gauge_factors(kind), order="C")
             if (terms := terms_of(kind.wiring)) is not None:
                 _weights_by_terms(terms, matrices.flat_stacks, kind.rows, outside.reshape(-1, len(kind.cells)), flat)

@@ -61,7 +61,7 @@ class Trial:
     def end_slow_streams(self) -> None:
         """End those that do not forecast a proof within the trial's work."""
         for stream in self.streams:
-            finish = stream.task and stream.task.work_to_finish
+            finish = None if stream.task is None else stream.task.work_to_finish
             if finish is None or self._context.budget.used + finish > self._end:
                 stream.end()
 

@@ -66,10 +66,9 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _sources(own: str) -> list[Path]:
-    """The source that a loop may reach: its ``own`` file, the algebra of trains, and proof code."""
-    root = Path(__file__).parents[2]
-    paths = [Path(own), *root.glob("tt/**/*.py"), *root.glob("core/proof/*.py"), *root.glob("*/transfer/proof/*.py")]
-    return sorted(paths)
+    """The source that a loop may reach: its ``own`` file, the algebra of trains, the sweep and proof code."""
+    root, patterns = Path(__file__).parents[2], ("tt/**", "core/proof", "*/transfer/proof", "*/transfer/sweep")
+    return sorted({Path(own), *(path for pattern in patterns for path in root.glob(f"{pattern}/*.py"))})
 
 
 def _are_as_loaded(paths: list[Path]) -> bool:

@@ -221,9 +221,8 @@ def _mean_and_half_difference(first: np.ndarray, second: np.ndarray) -> tuple[np
 def _distinct_pairs(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct unordered pairs, which of them each row is, and how often each occurs."""
     base = int(pairs.max(initial=0)) + 1
-    keys, which, repeats = np.unique(
-        pairs.min(axis=1) * base + pairs.max(axis=1), return_inverse=True, return_counts=True
-    )
+    lower, higher = np.minimum(*pairs.T), np.maximum(*pairs.T)
+    keys, which, repeats = np.unique(lower * base + higher, return_inverse=True, return_counts=True)
     return np.column_stack(np.divmod(keys, base)), which, repeats
 
 

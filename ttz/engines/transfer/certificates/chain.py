@@ -10,7 +10,7 @@ from ttz.engines.transfer import tuning
 from ttz.engines.transfer.certificates.first_order import Facing, plain_passes, plain_size
 from ttz.engines.transfer.context import Context
 from ttz.engines.transfer.proof.cell import AFTER, BEFORE, LEFT, RIGHT
-from ttz.engines.transfer.proof.chain import Chain, log2_norm
+from ttz.engines.transfer.proof.chain import Chain
 from ttz.engines.transfer.sweep.gauged import Gauged
 from ttz.engines.transfer.sweep.trend import FINEST
 from ttz.engines.transfer.tasks import Task, Tasks
@@ -60,7 +60,7 @@ def _sweep(context: Context, gauged: Gauged, states: int, allowed: float, _: flo
     for block, work, share in zip(gauged.matrices.blocks(True), works, works.cumsum() / works.sum(), strict=True):
         chain.advance(block)
         context.budget.spend(work)
-        slacks.append(slacks[-1] + max(math.log(2) * log2_norm(chain.tables, 1), 0.0))
+        slacks.append(slacks[-1] + max(math.log(2) * chain.log2_total, 0.0))
         if slacks[-1] > allowed or (len(slacks) > _FIRST_BLOCKS and slacks[-1] / share > _PATIENCE * allowed):
             return float(slacks[-1] / share)
     return Facing(gauged, chain, np.array(slacks[1:]), 0.0, gauged.trend, float(works.sum()))

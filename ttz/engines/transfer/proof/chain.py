@@ -27,25 +27,26 @@ class Chain:
 
     The chain is ``scale * 2**exponent`` times the product of its ``tables``, one for each column that has modes. A
     table has a row for each state of its window, and a column for each state of its own. ``log2_exact`` bounds the norm
-    of the exact product at each cut so far, (C4).
+    of the exact product at each cut so far, (C4). ``log2_total`` is that of the sum of the tables' product; no bound
+    rests on it.
     """
 
     forward = True
 
     def __init__(self, matrices: Matrices, states: int) -> None:
         self.matrices, self.states = matrices, int(states)
-        self.scale, self.exponent = 1.0, 0
+        self.scale, self.exponent, self.log2_total = 1.0, 0, 0.0
         self.tables: list[np.ndarray] = []
         self.log2_exact: list[float] = []
 
     def advance(self, block: Block) -> None:
         """Multiply by the next block. If that raises, the chain is as it was."""
         check(block.origin == (self.matrices.token, len(self.log2_exact)), "a block is out of turn")
-        tables, scale, shift = _next_tables(self.tables, block.cores, self.scale, self.states)
+        tables, scale, shift, log2_size, log2_total = _advanced(self.tables, block.cores, self.scale, self.states)
         exponent = self.exponent + block.exponent + shift
         check(abs(exponent) <= MAX_EXPONENT, "the product is out of range")
-        self.log2_exact.append(log2_norm(tables, 2) + math.log2(SLACK * scale) + exponent)
-        self.tables, self.scale, self.exponent = tables, scale, exponent
+        self.log2_exact.append(log2_size + math.log2(SLACK * scale) + exponent)
+        self.tables, self.scale, self.exponent, self.log2_total = tables, scale, exponent, log2_total
 
     def interval(self) -> Interval:
         """After the last block, an upper bound on the model's ln Z."""
@@ -55,6 +56,15 @@ class Chain:
 
 
 @loop(2, 4)
+def _advanced(
+    tables: list[np.ndarray], cores: list[np.ndarray], scale: float, states: int
+) -> tuple[list[np.ndarray], float, int, float, float]:
+    """What :func:`_next_tables` gives, and the logs of the new tables' 2-norm and 1-norm."""
+    found, scale, exponent = _next_tables(tables, cores, scale, states)
+    return found, scale, exponent, log2_norm(found, 2), log2_norm(found, 1)
+
+
+@compilable
 def _next_tables(
     tables: list[np.ndarray], cores: list[np.ndarray], scale: float, states: int
 ) -> tuple[list[np.ndarray], float, int]:
@@ -91,7 +101,7 @@ def _through(table: np.ndarray, carried: np.ndarray) -> np.ndarray:
     return weighed_copies(table.reshape(-1, len(carried)), carried)
 
 
-@loop(2)
+@compilable
 def log2_norm(tables: list[np.ndarray], power: int) -> float:
     """The base-2 log of the 1-norm or the 2-norm of the tables' product. Rounding apart, it is a bound, (C4)."""
     sums, exponent = np.ones((tables[-1].shape[1] if len(tables) else 1, 1)), 0

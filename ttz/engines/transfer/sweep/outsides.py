@@ -6,18 +6,18 @@ import numpy as np
 
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.train import Train
-from ttz.engines.transfer.sweep.trains import closed
+from ttz.engines.transfer.sweep.trains import closed_cores
 from ttz.tt.proof.arrays import dot_each, permuted, turned
 from ttz.tt.proof.loops import compilable, compiled_as, loop
 from ttz.tt.proof.product import scaled
 
 
-def outsides_of(left: Train, block: Block, right: Train) -> list[np.ndarray]:
+def outsides_of(left: Train, block: Block, right: Train) -> np.ndarray:
     """For each core of the block, the derivative of <left, block @ right> in its entries, up to a factor.
 
-    The derivatives have the axes of a core in reverse.
+    The derivatives have the axes of a core in reverse, and lie end to end in one array.
     """
-    return _outsides(closed(left), block.cores, closed(right))
+    return _outsides(left.cores, block.cores, right.cores, (left.tail, left.mirrored), (right.tail, right.mirrored))
 
 
 def _sum_of_products(firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
@@ -70,15 +70,25 @@ def _from_the_left(lefts: list[np.ndarray], cores: list[np.ndarray], rights: lis
 
 
 @loop(3, 4, 3)
-def _outsides(lefts: list[np.ndarray], cores: list[np.ndarray], rights: list[np.ndarray]) -> list[np.ndarray]:
-    columns, outsides, environment = _from_the_left(lefts, cores, rights), [], np.ones((1, 1, 1))
+def _outsides(
+    lefts: list[np.ndarray],
+    cores: list[np.ndarray],
+    rights: list[np.ndarray],
+    left_end: tuple[np.ndarray, bool],
+    right_end: tuple[np.ndarray, bool],
+) -> np.ndarray:
+    """Each end is a train's tail, and whether the train is mirrored."""
+    columns = _from_the_left(closed_cores(lefts, *left_end), cores, closed_cores(rights, *right_end))
+    end = sum([core.size for core in cores])
+    outsides, environment = np.empty(end), np.ones((1, 1, 1))
     for k in range(len(cores) - 1, -1, -1):
         (before, operator, after, half), (s, m, n, s2) = columns[k], cores[k].shape
         if n > 1:
             environment = environment.reshape(-1, after.shape[1]).dot(after.T).reshape(len(half), s2 * n, -1)
-        outsides.append(_summed_products(environment, half).reshape(s2, n, m, s))
+        outsides[end - cores[k].size : end] = _summed_products(environment, half).ravel()
+        end -= cores[k].size
         environment = dot_each(operator.T, environment)
         if m > 1:
             environment = before.T.dot(environment.reshape(len(before), -1)).reshape(before.shape[1], s, -1)
         environment = scaled(environment, 0)[0]
-    return outsides[::-1]
+    return outsides

@@ -6,6 +6,8 @@ import numpy as np
 
 from ttz.engines.transfer.proof.matrices import Block
 from ttz.engines.transfer.proof.train import Train
+from ttz.tt.proof.arrays import turned
+from ttz.tt.proof.loops import compilable
 
 ONE = Train([], np.ones(1))
 
@@ -16,9 +18,16 @@ def rank_of(train: Train) -> int:
 
 def closed(train: Train) -> list[np.ndarray]:
     """Cores in the order of the columns, with the tail multiplied in; a lone number is one core."""
-    *cores, last = train.cores or [np.ones((1, 1, 1))]
-    cores.append(last @ train.tail[:, None])
-    return [core.T for core in reversed(cores)] if train.mirrored else cores
+    return closed_cores(train.cores, train.tail, train.mirrored)
+
+
+@compilable
+def closed_cores(cores: list[np.ndarray], tail: np.ndarray, mirrored: bool) -> list[np.ndarray]:
+    """As :func:`closed`, from a train's parts."""
+    last = cores[-1] if len(cores) else np.ones((1, 1, 1))
+    found = cores[:-1]
+    found.append(last.reshape(-1, len(tail)).dot(tail).reshape(len(last), -1, 1))
+    return [turned(core) for core in found[::-1]] if mirrored else found
 
 
 def cores_over(train: Train, block: Block, side: int) -> list[np.ndarray | None]:
