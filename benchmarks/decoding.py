@@ -18,7 +18,7 @@ from benchmarks.common import cpu_timed, header, row, stacked_logs
 
 RATE = 0.15
 PRIOR = np.array([1 - RATE] + [RATE / 3] * 3)
-BONDS, TOLS = (6, 8, 12, 16), (10.0, 1.0, 1e-1, 1e-2)
+BONDS, TOLS = (6, 8, 12, 16), (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 
 
 def cosets(distance, count):
