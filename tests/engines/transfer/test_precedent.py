@@ -1,6 +1,7 @@
 """The members of a plan follow an earlier one's proof, and skip the search for a gauge while that works."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -94,3 +95,24 @@ def test_one_failure_does_not_end_a_precedent_that_has_served(monkeypatch, probe
         assert plan.log_z(first).converged and probed
     probed.clear()
     assert plan.log_z(first).converged and not probed
+
+
+def test_a_plan_whose_trial_failed_tries_again_after_some_batches(monkeypatch, probed):
+    plan, first = ttz.prepare(MODELS[0], "tt", threads=1), [stack[0] for stack in TABLES]
+    with monkeypatch.context() as patch:
+        spoil_unmeasured_gauges(patch)
+        plan.log_z(first)
+    for _ in range(16):
+        plan.log_z(first)
+    probed.clear()
+    assert plan.log_z(first).converged and not probed
+
+
+def test_a_trial_that_proves_less_than_tol_is_followed_by_a_proof_after_the_search(monkeypatch, trials):
+    def coarse_unless_measured(passes):
+        return lambda context, gauged: passes(context if gauged.probe else replace(context, tol=0.1), gauged)
+
+    entries = [Entry(name, coarse_unless_measured(passes)) for name, passes in CERTIFICATES]
+    monkeypatch.setattr(engine, "CERTIFICATES", entries)
+    plan = ttz.prepare(MODELS[0], "tt", threads=1, certificate="block_norms")
+    assert plan.log_z([stack[0] for stack in TABLES]).converged and trials

@@ -17,6 +17,9 @@ from ttz.engines.transfer.tasks import TaskStream
 _MOST_CREDIT = 3
 """After so many failures in a row, at most, the plan's members search first."""
 
+_CREDIT_FOR_WAITING = 1 / 16
+"""What a batch earns by searching first, so that one hard batch does not end a plan's trials for good."""
+
 _PATIENCE, _MOST_SHARE = 3.0, 0.25
 """A trial may take this multiple of the forecast. It is made only if that is at most this share of the work left."""
 
@@ -24,10 +27,10 @@ _PATIENCE, _MOST_SHARE = 3.0, 0.25
 class Precedent(NamedTuple):
     """The ``certificate`` that last reached ``tol`` without a search, and the ``trend`` of its ranks.
 
-    Each success adds one to the ``credit``, and each failure takes one away. It is kept in ``graph.plans``.
+    A trial needs one ``credit``. Each success adds one, and each failure takes one away. It is kept in ``graph.plans``.
     """
 
-    credit: int = 1
+    credit: float = 1
     certificate: str | None = None
     trend: Trend | None = None
 
@@ -45,18 +48,17 @@ class Trial:
         self._end = budget.used + work
         self.streams: list[TaskStream] = []
         is_free = options.gauge == "auto" and options.eps is None and options.max_rank is None
-        if budget.is_one_of_many and is_free and precedent.credit and work <= _MOST_SHARE * budget.remaining:
-            context.graph.plans[self._key] = Precedent(precedent.credit - 1)  # until a pass reaches tol
-            gauged = replace(gauged, trend=precedent.trend or gauged.trend)
-            self.streams = [
-                TaskStream(passes(context, gauged), is_preferred=name == precedent.certificate)
-                for name, passes in wanted
-            ]
-            self.end_slow_streams()
-
-    @property
-    def is_running(self) -> bool:
-        return any(stream.task for stream in self.streams)
+        if not (budget.is_one_of_many and is_free and work <= _MOST_SHARE * budget.remaining):
+            return
+        if precedent.credit < 1:
+            context.graph.plans[self._key] = Precedent(precedent.credit + _CREDIT_FOR_WAITING)
+            return
+        context.graph.plans[self._key] = Precedent(precedent.credit - 1)  # until a pass reaches tol
+        gauged = replace(gauged, trend=precedent.trend or gauged.trend)
+        self.streams = [
+            TaskStream(passes(context, gauged), is_preferred=name == precedent.certificate) for name, passes in wanted
+        ]
+        self.end_slow_streams()
 
     def end_slow_streams(self) -> None:
         """End those that do not forecast a proof within the trial's work."""
