@@ -105,7 +105,8 @@ def many_solves():
 
 
 def two_cores():
-    models = [grid(24, rng=seed, **GLASS) for seed in range(32)]
+    """Processes start only after a second of work, so the batch takes longer than that."""
+    models = [grid(32, rng=seed, **GLASS) for seed in range(128)]
     here, shared = (partial(ttz.prepare(models[0], **own).log_z, stacked_logs(models)) for own in (ONE, {}))
     yield "A plan on two cores", shared, "one core", here, 1 / 1.8
     yield "`batch` on two cores", lambda: list(ttz.batch(models)), "one core", loop(models), 1 / 1.8
