@@ -179,15 +179,18 @@ class TensorTrain(Engine):
         return self._context
 
     def _is_covered_by_proof(self, task: Task, proof: TaskStream | None) -> bool:
-        """Whether a certificate gives as good a value, or is expected to end the call for little more work."""
-        if any(stream.task and (stream.task.gives_value or self._is_on_trial(stream)) for stream in self._proofs):
+        """Whether a certificate gives as good a value, or is expected to end the call for little more work.
+
+        One that is being tried before the search for a gauge counts too, since its success saves that search.
+        """
+        if any(stream.task and (stream.task.gives_value or self._belongs_to_trial(stream)) for stream in self._proofs):
             return True
         if task.purpose != "value" or proof is None or proof.task is None or proof.task.work_to_finish is None:
             return False
         finish = proof.task.work_to_finish
         return finish <= tuning.PROOF_BEFORE_VALUE * task.work and self._fits(finish)
 
-    def _is_on_trial(self, stream: TaskStream) -> bool:
+    def _belongs_to_trial(self, stream: TaskStream) -> bool:
         return self._trial is not None and stream in self._trial.streams
 
     def _fits(self, work: float) -> bool:
@@ -284,10 +287,11 @@ class TensorTrain(Engine):
         """Drop the certificates that cannot narrow the interval of this pass.
 
         If its width is the matrices' own error, that is all of them. If only its rank holds it back, it is those later
-        in the table, since they pay more for the same rank. That does not go for a trial, which may be cut short.
+        in the table, since they pay more for the same rank. A certificate that is tried before the search for a gauge
+        drops no others on that ground, since it may be ended before it reaches ``tol``.
         """
         summary = found.summary
         if summary.estimate.width <= _NEAR_FLOOR * summary.matrices_error:
             self._proofs, self._awaits_gauge = [], False
-        elif summary.norms_are_tight and stream in self._proofs and not self._is_on_trial(stream):
+        elif summary.norms_are_tight and stream in self._proofs and not self._belongs_to_trial(stream):
             self._proofs, self._awaits_gauge = self._proofs[: self._proofs.index(stream) + 1], False

@@ -18,7 +18,8 @@ _MOST_CREDIT = 3
 """After so many failures in a row, at most, the plan's members search first."""
 
 _CREDIT_FOR_WAITING = 1 / 16
-"""What a batch earns by searching first, so that one hard batch does not end a plan's trials for good."""
+"""Added by each batch that lacks the credit for a trial, so that trials resume after 16 batches. Not tuned: where they
+always fail, this wastes at most about ``_PATIENCE`` forecasts in 17 batches. A power of two adds up to exactly one."""
 
 _PATIENCE, _MOST_SHARE = 3.0, 0.25
 """A trial may take this multiple of the forecast. It is made only if that is at most this share of the work left."""
